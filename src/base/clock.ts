@@ -1,0 +1,60 @@
+/** The source of time. Pass a `VirtualClock` to `openRuntime` to test delays without waiting for them. */
+export interface Clock {
+  /** Milliseconds since the Unix epoch. */
+  now(): number;
+  /** Calls back once, after the delay. Returns the function that cancels it. */
+  after(delayMs: number, callback: () => void): () => void;
+  /** Registers work that a clock which is moved by hand must let finish first. Returns the function that ends this. */
+  follow?(idle: () => Promise<void>): () => void;
+}
+
+// Node runs a timeout at once if its delay does not fit 32 bits.
+const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
+
+export const systemClock: Clock = {
+  now: () => Date.now(),
+  after(delayMs, callback) {
+    let timeout: NodeJS.Timeout;
+    const arm = (leftMs: number): void => {
+      timeout =
+        leftMs > LONGEST_TIMEOUT_MS
+          ? setTimeout(arm, LONGEST_TIMEOUT_MS, leftMs - LONGEST_TIMEOUT_MS)
+          : setTimeout(callback, Math.max(0, leftMs));
+    };
+    arm(delayMs);
+    return () => clearTimeout(timeout);
+  },
+};
+
+/** Resolves after the delay, or as soon as the signal aborts. */
+export function sleep(clock: Clock, delayMs: number, signal?: AbortSignal): Promise<void> {
+  if (signal?.aborted) return Promise.resolve();
+  return new Promise((resolve) => {
+    const wake = (): void => {
+      cancel();
+      signal?.removeEventListener('abort', wake);
+      resolve();
+    };
+    const cancel = clock.after(delayMs, wake);
+    signal?.addEventListener('abort', wake);
+  });
+}
+
+/** Settles as `work` does, unless the time runs out first; then it settles as `onTimeout` does. */
+export function within<T>(clock: Clock, timeoutMs: number, work: Promise<T>, onTimeout: () => T): Promise<T> {
+  if (timeoutMs === Infinity) return work;
+  let cancel: () => void;
+  const expiry = new Promise<void>((resolve) => (cancel = clock.after(timeoutMs, resolve)));
+  return Promise.race([work, expiry.then(onTimeout)]).finally(() => cancel());
+}
+
+/** A delay that doubles from `initialMs` up to `maxMs`. */
+export interface Backoff {
+  initialMs: number;
+  maxMs: number;
+}
+
+/** The delay after the given number of failures, counted from 1. */
+export function backoffMs(backoff: Backoff, failures: number): number {
+  return Math.min(backoff.maxMs, backoff.initialMs * 2 ** Math.min(failures - 1, 32));
+}

@@ -1,0 +1,61 @@
+import { format } from 'node:util';
+
+/** Every code that Holdfast throws or records. docs/errors.md says what to do about each. */
+export type ErrorCode =
+  | 'ACTOR_CANCELLED'
+  | 'ACTOR_NOT_FOUND'
+  | 'ACTOR_PRUNED'
+  | 'ACTOR_QUARANTINED'
+  | 'COMMIT_IN_DOUBT'
+  | 'CONFLICT'
+  | 'EFFECT_NOT_FOUND'
+  | 'EFFECT_RUNNING'
+  | 'INVALID_INPUT'
+  | 'LIMIT_EXCEEDED'
+  | 'MACHINE_MISSING'
+  | 'NOT_DONE'
+  | 'NOT_DURABLE'
+  | 'NOT_STORABLE'
+  | 'RUNTIME_CLOSED'
+  | 'SNAPSHOT_UNFIT'
+  | 'STEP_FAILED'
+  | 'STORE_FULL'
+  | 'STORE_INVALID'
+  | 'STORE_IS_BACKUP'
+  | 'STORE_LOCKED'
+  | 'STORE_REJECTED'
+  | 'STORE_UNAVAILABLE'
+  | 'SUPERVISOR_GAVE_UP'
+  | 'TIMEOUT'
+  | 'WAIT_ENDED';
+
+export class HoldfastError extends Error {
+  override name = 'HoldfastError';
+
+  constructor(
+    readonly code: ErrorCode,
+    message: string,
+    readonly details: Record<string, unknown> = {},
+    options?: ErrorOptions,
+  ) {
+    super(message, options);
+  }
+
+  toJSON(): { code: ErrorCode; message: string; details: Record<string, unknown> } {
+    return { code: this.code, message: this.message, details: this.details };
+  }
+}
+
+/** Thrown by a write's `run` to say that it is proven to have had no effect, such as a declined card. */
+export class Refused extends Error {
+  override name = 'Refused';
+}
+
+export function hasCode(error: unknown, ...codes: ErrorCode[]): error is HoldfastError {
+  return error instanceof HoldfastError && codes.includes(error.code);
+}
+
+/** The text of anything that can be thrown. */
+export function messageOf(thrown: unknown): string {
+  return thrown instanceof Error ? thrown.message || thrown.name : format('%s', thrown);
+}

@@ -1,0 +1,12 @@
+import { defineConfig } from 'vitest/config';
+
+// Tests run the built package, as users and the child processes that tests kill do.
+export default defineConfig({
+  test: {
+    include: ['test/**/*.test.ts'],
+    testTimeout: 60_000,
+    hookTimeout: 120_000,
+    maxWorkers: 2,
+    server: { deps: { external: [/\/dist\//] } },
+  },
+});
