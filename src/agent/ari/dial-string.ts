@@ -1,0 +1,43 @@
+import { z } from 'zod';
+import { HoldfastError } from '../../base/errors.js';
+import type { NewChannel } from './link.js';
+import type { AriParameters } from './protocol.js';
+
+// Asterisk reads `/`, `@`, `&` and `,` in a dial string as syntax, so a loose number could choose its own route.
+export const numberSchema = z.string().regex(/^\+?[0-9]{2,20}$/, 'must be 2 to 20 digits, with an optional leading +');
+export const nameSchema = z.string().regex(/^\w[\w.-]{0,79}$/, 'must be 1 to 80 letters, digits, "_", "." or "-"');
+
+const newChannelSchema = z.object({
+  channelId: nameSchema,
+  number: numberSchema,
+  trunk: nameSchema,
+  callerId: numberSchema.optional(),
+  lifetimeMs: z.number().min(1),
+});
+
+/** Parses settings or arguments. The message names each field at fault and repeats no value, as one may be a secret. */
+export function checked<T>(subject: string, schema: z.ZodType<T>, value: unknown): T {
+  const result = schema.safeParse(value);
+  if (result.success) return result.data;
+  const problems = result.error.issues.map((issue) => [...issue.path, issue.message].join(': '));
+  throw new HoldfastError('INVALID_INPUT', `Invalid ${subject}. ${problems.join('; ')}`, { problems });
+}
+
+export function createParameters(app: string, channel: NewChannel): AriParameters {
+  const { channelId, number, trunk, callerId, lifetimeMs } = checked('channel', newChannelSchema, channel);
+  const variables: Record<string, string> = { 'TIMEOUT(absolute)': (lifetimeMs / 1000).toFixed(3) };
+  // On an outgoing channel we are the connected party, and that is what Asterisk puts in From.
+  if (callerId !== undefined) variables['CONNECTEDLINE(num)'] = callerId;
+  if (callerId !== undefined) variables['CONNECTEDLINE(num-pres)'] = 'allowed';
+  return { endpoint: `PJSIP/${number}@${trunk}`, app, channelId, variables };
+}
+
+export function dialParameters(channelId: string, ringTimeoutMs: number): AriParameters {
+  // A timeout of 0 would ring for ever.
+  const timeout = Math.ceil(checked('ring timeout', z.number().positive(), ringTimeoutMs) / 1000);
+  return { ...channelParameters(channelId), timeout };
+}
+
+export function channelParameters(channelId: string): AriParameters {
+  return { channelId: checked('channel id', nameSchema, channelId) };
+}

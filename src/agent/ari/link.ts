@@ -1,0 +1,37 @@
+import type { AriChannel, AriEvent } from './protocol.js';
+
+/** While the link is up, `asteriskStartedAt` tells one run of Asterisk from the next. */
+export type LinkStatus = { up: true; asteriskStartedAt: number } | { up: false; reason: string };
+
+/** Asterisk replays nothing, so after each `up` status a listener must ask about the channels that it follows. */
+export type LinkSignal = { type: 'status'; status: LinkStatus } | { type: 'event'; event: AriEvent };
+
+export interface NewChannel {
+  /** Never use an id twice: once a channel has ended, Asterisk takes its id for a new call. */
+  channelId: string;
+  /** Digits, with an optional leading `+`. */
+  number: string;
+  /** The name of a PJSIP endpoint. */
+  trunk: string;
+  callerId?: string | undefined;
+  /** Asterisk hangs the channel up this long after creating it, whether or not we are still there. */
+  lifetimeMs: number;
+}
+
+/** All that Holdfast asks of Asterisk. Each method sends at most one request, and fails with an `AriError`. */
+export interface AriLink {
+  status(): LinkStatus;
+  /** Resolves once the link is up. Rejects with the reason why it is not when the time runs out. */
+  whenUp(timeoutMs?: number): Promise<void>;
+  /** Returns the function that unsubscribes. */
+  subscribe(listener: (signal: LinkSignal) => void): () => void;
+  /** Makes a channel without calling anybody. */
+  create(channel: NewChannel): Promise<void>;
+  /** Sends the INVITE. Asterisk counts the ring time in whole seconds, so it is rounded up. */
+  dial(channelId: string, ringTimeoutMs: number): Promise<void>;
+  /** Resolves to false if Asterisk has no such channel. */
+  hangUp(channelId: string): Promise<boolean>;
+  channel(channelId: string): Promise<AriChannel | undefined>;
+  channels(): Promise<AriChannel[]>;
+  close(): Promise<void>;
+}

@@ -1,0 +1,242 @@
+import { z } from 'zod';
+import { backoffMs, within, type Backoff, type Clock } from '../../base/clock.js';
+import { HoldfastError, messageOf } from '../../base/errors.js';
+import { channelParameters, createParameters, dialParameters } from './dial-string.js';
+import type { AriLink, LinkSignal, LinkStatus, NewChannel } from './link.js';
+import { AriError, channelSchema, eventSchema, infoSchema } from './protocol.js';
+import type { AriChannel, AriConnection, AriConnector, AriOperation, AriParameters, AriReply } from './protocol.js';
+
+export interface LinkTiming {
+  /** For one HTTP request. It does not bound a call: `dial` is answered before the phone rings. */
+  requestTimeoutMs: number;
+  /** From starting the worker to knowing which run of Asterisk this is. */
+  connectTimeoutMs: number;
+  /** Between a pong and the next ping. */
+  pingIntervalMs: number;
+  /** Without a pong in this time, the socket is silent or the worker hangs. */
+  pongTimeoutMs: number;
+  reconnect: Backoff;
+}
+
+export const LINK_DEFAULTS: Readonly<LinkTiming> = {
+  requestTimeoutMs: 3000,
+  connectTimeoutMs: 10_000,
+  pingIntervalMs: 5000,
+  pongTimeoutMs: 5000,
+  reconnect: { initialMs: 100, maxMs: 5000 },
+};
+
+interface Session {
+  connection: AriConnection;
+  /** Settles each pending request without its reply. */
+  pending: Set<(reason: string) => void>;
+}
+
+// Until it has booted, Asterisk has no start time to tell, and a zero must not pass for one.
+const EARLIEST_START_MS = 1;
+
+/** Keeps one connection to Asterisk, and replaces it for as long as the link is open. It resends nothing. */
+export class ReconnectingLink implements AriLink {
+  private readonly listeners = new Set<(signal: LinkSignal) => void>();
+  private readonly closing = new Set<Promise<void>>();
+  private readonly timing: LinkTiming;
+  private current: LinkStatus = { up: false, reason: 'still connecting' };
+  private session: Session | undefined;
+  private failures = 0;
+  private cancelTimer = (): void => {};
+
+  constructor(
+    private readonly connector: AriConnector,
+    private readonly app: string,
+    private readonly clock: Clock,
+    timing: Partial<LinkTiming> = {},
+  ) {
+    this.timing = { ...LINK_DEFAULTS, ...timing };
+    this.connect();
+  }
+
+  status(): LinkStatus {
+    return this.current;
+  }
+
+  async whenUp(timeoutMs = this.timing.connectTimeoutMs): Promise<void> {
+    if (this.current.up) return;
+    let unsubscribe = (): void => {};
+    const up = new Promise<void>((resolve) => {
+      unsubscribe = this.subscribe(() => this.current.up && resolve());
+    });
+    await within(this.clock, timeoutMs, up, () => {
+      if (this.current.up) return;
+      const advice = 'Check the URL, the user and the password, and that Asterisk runs with ARI enabled.';
+      throw new HoldfastError('ARI_UNAVAILABLE', `No link to Asterisk: ${this.current.reason}. ${advice}`);
+    }).finally(unsubscribe);
+  }
+
+  subscribe(listener: (signal: LinkSignal) => void): () => void {
+    this.listeners.add(listener);
+    return () => this.listeners.delete(listener);
+  }
+
+  async create(channel: NewChannel): Promise<void> {
+    await this.call('channels.create', createParameters(this.app, channel), channelSchema);
+  }
+
+  async dial(channelId: string, ringTimeoutMs: number): Promise<void> {
+    await this.call('channels.dial', dialParameters(channelId, ringTimeoutMs), z.unknown());
+  }
+
+  async hangUp(channelId: string): Promise<boolean> {
+    const hungUp = this.call('channels.hangup', channelParameters(channelId), z.unknown()).then(() => true);
+    return (await unlessMissing(hungUp)) ?? false;
+  }
+
+  async channel(channelId: string): Promise<AriChannel | undefined> {
+    return unlessMissing(this.call('channels.get', channelParameters(channelId), channelSchema));
+  }
+
+  async channels(): Promise<AriChannel[]> {
+    return this.call('channels.list', {}, z.array(channelSchema));
+  }
+
+  async close(): Promise<void> {
+    this.cancelTimer();
+    this.endSession('the link was closed');
+    await Promise.all(this.closing);
+  }
+
+  private connect(): void {
+    const ifCurrent = (handle: () => void): void => {
+      if (this.session === session) handle();
+    };
+    const session: Session = {
+      pending: new Set(),
+      connection: this.connector({
+        opened: () => ifCurrent(() => void this.identify(session)),
+        event: (event) => ifCurrent(() => this.receive(event)),
+        pong: () => ifCurrent(() => this.ponged(session)),
+        closed: (reason) => ifCurrent(() => this.replace(reason)),
+      }),
+    };
+    this.session = session;
+    this.setTimer(this.timing.connectTimeoutMs, () => this.replace('connecting took too long'));
+  }
+
+  private async identify(session: Session): Promise<void> {
+    let asteriskStartedAt: number;
+    try {
+      const info = await this.send(session, 'asterisk.getInfo', { only: 'status' }, infoSchema);
+      asteriskStartedAt = info.status.startup_time;
+    } catch (error) {
+      if (this.session === session) this.replace(messageOf(error));
+      return;
+    }
+    if (this.session !== session) return;
+    if (asteriskStartedAt < EARLIEST_START_MS) return this.replace('Asterisk is still starting');
+    this.schedulePing(session);
+    this.announce({ up: true, asteriskStartedAt });
+  }
+
+  private schedulePing(session: Session): void {
+    this.setTimer(this.timing.pingIntervalMs, () => {
+      this.setTimer(this.timing.pongTimeoutMs, () => this.replace('a ping got no answer'));
+      session.connection.ping();
+    });
+  }
+
+  private ponged(session: Session): void {
+    if (!this.current.up) return;
+    // Only a connection that lasted resets the backoff, or two clients of one application would swap it at full speed.
+    this.failures = 0;
+    this.schedulePing(session);
+  }
+
+  private receive(raw: unknown): void {
+    const { data: event } = eventSchema.safeParse(raw);
+    if (event === undefined) return;
+    if (event.type === 'ApplicationReplaced') this.replace(`another client took over the application "${this.app}"`);
+    else this.signal({ type: 'event', event });
+  }
+
+  private replace(reason: string): void {
+    this.failures += 1;
+    this.setTimer(backoffMs(this.timing.reconnect, this.failures), () => this.connect());
+    this.endSession(reason);
+  }
+
+  private endSession(reason: string): void {
+    const session = this.session;
+    this.session = undefined;
+    if (session) {
+      for (const abandon of session.pending) abandon(reason);
+      const closed = session.connection.close().finally(() => this.closing.delete(closed));
+      this.closing.add(closed);
+    }
+    this.announce({ up: false, reason });
+  }
+
+  private async call<T>(operation: AriOperation, parameters: AriParameters, schema: z.ZodType<T>): Promise<T> {
+    if (this.current.up && this.session) return this.send(this.session, operation, parameters, schema);
+    throw new AriError('ARI_NOT_SENT', operation, this.current.up ? 'the link is down' : this.current.reason);
+  }
+
+  private async send<T>(
+    session: Session,
+    operation: AriOperation,
+    parameters: AriParameters,
+    schema: z.ZodType<T>,
+  ): Promise<T> {
+    const reply = await this.exchange(session, operation, parameters);
+    if (reply.kind === 'not-sent') throw new AriError('ARI_NOT_SENT', operation, reply.reason);
+    if (reply.kind === 'no-reply') throw new AriError('ARI_IN_DOUBT', operation, reply.reason);
+    const { status, body } = reply;
+    if (status >= 400 && status < 500) throw new AriError('ARI_REFUSED', operation, String(body), status);
+    // A 5xx may come from half-way through the work, or from a proxy that lost the reply.
+    if (status >= 300) throw new AriError('ARI_IN_DOUBT', operation, `status ${status}, ${String(body)}`, status);
+    const parsed = schema.safeParse(body);
+    if (!parsed.success) throw new AriError('ARI_IN_DOUBT', operation, 'the reply is not what ARI describes', status);
+    return parsed.data;
+  }
+
+  private exchange(session: Session, operation: AriOperation, parameters: AriParameters): Promise<AriReply> {
+    return new Promise((resolve) => {
+      const { requestTimeoutMs } = this.timing;
+      const request = new AbortController();
+      const settle = (reply: AriReply): void => {
+        cancelDeadline();
+        session.pending.delete(abandon);
+        resolve(reply);
+      };
+      const abandon = (reason: string): void => {
+        settle({ kind: 'no-reply', reason });
+        request.abort();
+      };
+      const cancelDeadline = this.clock.after(requestTimeoutMs, () => abandon(`no reply in ${requestTimeoutMs} ms`));
+      session.pending.add(abandon);
+      void session.connection.request(operation, parameters, request.signal).then(settle);
+    });
+  }
+
+  /** The link waits for one thing at a time: a connection, the next ping, its pong, or the next try. */
+  private setTimer(delayMs: number, callback: () => void): void {
+    this.cancelTimer();
+    this.cancelTimer = this.clock.after(delayMs, callback);
+  }
+
+  private announce(status: LinkStatus): void {
+    this.current = status;
+    this.signal({ type: 'status', status });
+  }
+
+  private signal(signal: LinkSignal): void {
+    for (const listener of this.listeners) listener(signal);
+  }
+}
+
+async function unlessMissing<T>(request: Promise<T>): Promise<T | undefined> {
+  try {
+    return await request;
+  } catch (error) {
+    if (error instanceof AriError && error.status === 404) return undefined;
+    throw error;
+  }
+}

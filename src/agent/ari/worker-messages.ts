@@ -1,0 +1,20 @@
+import type { AriOperation, AriParameters, AriReply } from './protocol.js';
+
+export interface WorkerSettings {
+  url: string;
+  username: string;
+  password: string;
+  app: string;
+}
+
+export type ToWorker =
+  | { type: 'request'; id: number; operation: AriOperation; parameters: AriParameters }
+  | { type: 'abort'; id: number }
+  | { type: 'ping' };
+
+export type FromWorker =
+  | { type: 'opened' }
+  | { type: 'event'; event: unknown }
+  | { type: 'pong' }
+  | { type: 'reply'; id: number; reply: AriReply }
+  | { type: 'closed'; reason: string };
