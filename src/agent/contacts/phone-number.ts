@@ -1,0 +1,38 @@
+import { parsePhoneNumberFromString, type CountryCode } from 'libphonenumber-js';
+
+export type NumberReading = { number: string } | { problem: string };
+
+const SCIENTIFIC = /^[+-]?\d+([.,]\d+)?e[+-]?\d+$/i;
+// Without its point, 2025550101.0 would be a longer number, which in some countries exists.
+const DECIMAL = /^[+-]?\d+[.,]\d{1,2}$/;
+// No letters, commas or `#`: an extension would be dropped in silence, and its switchboard called.
+const DIALLABLE = /^\(?\+?[\d(][\d ()./-]*$/;
+
+/** Takes off what keyboards, address books and spreadsheets put around a number. */
+function bare(cell: string): string {
+  return cell
+    .normalize('NFKC')
+    .replace(/\p{Cf}/gu, '')
+    .replace(/[\p{Pd}−]/gu, '-')
+    .replace(/\s+/g, ' ')
+    .trim()
+    .replace(/^="(.*)"$|^'(.*)$/, '$1$2');
+}
+
+/** Gives one spelling, E.164, for every way to write a number. It never guesses a digit or a country. */
+export function readPhoneNumber(cell: string, country?: CountryCode): NumberReading {
+  const text = bare(cell);
+  if (text === '') return { problem: 'the number is missing' };
+  if (SCIENTIFIC.test(text) || DECIMAL.test(text)) {
+    return { problem: 'a spreadsheet took this for a quantity; format the column as text and enter the number again' };
+  }
+  if (!DIALLABLE.test(text)) return { problem: 'this is not a phone number; use digits, spaces, dashes and brackets' };
+  if (!text.includes('+') && country === undefined) {
+    return { problem: "this has no country code; start it with + and the code, or give the list's country" };
+  }
+  const parsed = parsePhoneNumberFromString(text.replace(/^\(\+/, '+('), {
+    extract: false,
+    ...(country && { defaultCountry: country }),
+  });
+  return parsed?.isValid() ? { number: parsed.number } : { problem: 'no such number can exist; check its digits' };
+}
