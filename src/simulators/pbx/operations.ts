@@ -1,0 +1,65 @@
+import { z } from 'zod';
+import type { AriOperation } from '../../agent/ari/protocol.js';
+import type { Pbx, PbxReply } from './pbx.js';
+
+export interface Operation {
+  method: 'GET' | 'POST' | 'DELETE';
+  /** Below `/ari`, with `{name}` for a path parameter. */
+  path: string;
+  responseClass: string;
+  parameterNames: string[];
+  run(pbx: Pbx, parameters: unknown): PbxReply;
+}
+
+function operation<Shape extends z.ZodRawShape>(
+  method: Operation['method'],
+  path: string,
+  responseClass: string,
+  shape: Shape,
+  run: (pbx: Pbx, parameters: z.infer<z.ZodObject<Shape>>) => PbxReply,
+): Operation {
+  const schema = z.object(shape);
+  return {
+    method,
+    path,
+    responseClass,
+    parameterNames: Object.keys(shape),
+    run(pbx, parameters) {
+      const parsed = schema.safeParse(parameters);
+      return parsed.success ? run(pbx, parsed.data) : { status: 400, body: { message: z.prettifyError(parsed.error) } };
+    },
+  };
+}
+
+const channelId = z.string().min(1);
+const seconds = z.coerce.number().default(0);
+const createShape = {
+  endpoint: z.string(),
+  app: z.string(),
+  channelId,
+  variables: z.object({ 'TIMEOUT(absolute)': seconds }).prefault({}),
+};
+
+/** The part of ARI that is simulated. The HTTP routes and the API description both come from this table. */
+export const OPERATIONS: Readonly<Record<AriOperation, Operation>> = {
+  'asterisk.getInfo': operation('GET', '/asterisk/info', 'AsteriskInfo', { only: z.string().optional() }, (pbx) =>
+    pbx.info(),
+  ),
+  'channels.list': operation('GET', '/channels', 'List[Channel]', {}, (pbx) => pbx.list()),
+  'channels.create': operation('POST', '/channels/create', 'Channel', createShape, (pbx, given) =>
+    pbx.create(given.channelId, given.endpoint, given.app, given.variables['TIMEOUT(absolute)'] * 1000),
+  ),
+  'channels.get': operation('GET', '/channels/{channelId}', 'Channel', { channelId }, (pbx, given) =>
+    pbx.get(given.channelId),
+  ),
+  'channels.hangup': operation('DELETE', '/channels/{channelId}', 'void', { channelId }, (pbx, given) =>
+    pbx.hangUp(given.channelId),
+  ),
+  'channels.dial': operation(
+    'POST',
+    '/channels/{channelId}/dial',
+    'void',
+    { channelId, timeout: seconds },
+    (pbx, given) => pbx.dial(given.channelId, given.timeout * 1000),
+  ),
+};

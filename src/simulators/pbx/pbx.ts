@@ -1,0 +1,235 @@
+import type { CelRow } from '../../agent/ari/cel.js';
+import { systemClock, type Clock } from '../../base/clock.js';
+import { calleeByLastDigit, type Callee } from './callees.js';
+
+export interface PbxOptions {
+  clock?: Clock;
+  /** The PJSIP endpoints that exist. Default: `trunk`. */
+  trunks?: string[];
+  callee?: (number: string) => Callee;
+  /** The cause of a ring timeout: 19 as in Asterisk 22, the default, or 0 as in Asterisk 16. */
+  ringTimeoutCause?: 0 | 19;
+  onCelRow?: (row: CelRow) => void;
+}
+
+/** One line of the far end's log. */
+export interface Invite {
+  number: string;
+  channelId: string;
+  at: number;
+}
+
+export interface PbxReply {
+  status: number;
+  body?: unknown;
+}
+
+/** The event socket of an application. */
+export interface PbxClient {
+  send(event: Record<string, unknown>): void;
+  disconnect(): void;
+}
+
+interface Channel {
+  id: string;
+  name: string;
+  app: string;
+  number: string;
+  state: 'Down' | 'Ringing' | 'Up';
+  createdAt: number;
+  dialled: boolean;
+  timers: (() => void)[];
+}
+
+const CAUSE_OF_SIP_STATUS = { 404: 1, 486: 17, 503: 34, 603: 21 } as const;
+const NORMAL_CLEARING = 16;
+const SIP_ROUND_TRIP_MS = 5;
+const NOT_FOUND: PbxReply = { status: 404, body: { message: 'Channel not found' } };
+
+/** A simulation of Asterisk's outbound channels and of the far end, with no I/O. It places no real call. */
+export class Pbx {
+  /** Every INVITE that the far end got. Like the CEL, it outlives a restart. */
+  readonly invites: Invite[] = [];
+  readonly cel: CelRow[] = [];
+  readonly clock: Clock;
+  running = true;
+  private readonly channels = new Map<string, Channel>();
+  private readonly clients = new Map<string, PbxClient>();
+  private startedAt: number;
+  private channelCount = 0;
+
+  constructor(private readonly options: PbxOptions = {}) {
+    this.clock = options.clock ?? systemClock;
+    // A virtual clock may stand at zero, which is how Asterisk says that it has not booted yet.
+    this.startedAt = Math.max(1, this.clock.now());
+  }
+
+  /** Gives the application to a client. Events while it has none are lost. Returns the function that detaches it. */
+  attach(app: string, client: PbxClient): () => void {
+    this.emit(app, 'ApplicationReplaced', {});
+    this.clients.set(app, client);
+    return () => {
+      if (this.clients.get(app) === client) this.clients.delete(app);
+    };
+  }
+
+  /** As SIGKILL does: live calls vanish with no event and no CEL end row. */
+  kill(): void {
+    this.running = false;
+    for (const channel of this.channels.values()) this.remove(channel);
+    for (const client of this.clients.values()) client.disconnect();
+    this.clients.clear();
+  }
+
+  start(): void {
+    if (this.running) return;
+    this.running = true;
+    this.startedAt = Math.max(this.startedAt + 1, this.clock.now());
+  }
+
+  restart(): void {
+    this.kill();
+    this.start();
+  }
+
+  channelIds(): string[] {
+    return [...this.channels.keys()];
+  }
+
+  info(): PbxReply {
+    const time = asteriskTime(this.startedAt);
+    const system = { version: 'Holdfast ARI simulator', entity_id: 'simulator' };
+    return { status: 200, body: { system, status: { startup_time: time, last_reload_time: time } } };
+  }
+
+  list(): PbxReply {
+    return { status: 200, body: [...this.channels.values()].map(describe) };
+  }
+
+  get(id: string): PbxReply {
+    const channel = this.channels.get(id);
+    return channel ? { status: 200, body: describe(channel) } : NOT_FOUND;
+  }
+
+  /** An id is refused only while its channel lives. Afterwards it makes a new channel, and so a second call. */
+  create(id: string, endpoint: string, app: string, lifetimeMs: number): PbxReply {
+    if (this.channels.has(id)) return { status: 409, body: { message: 'Channel with given unique ID already exists' } };
+    const [, number = '', trunk = ''] = /^PJSIP\/([^@]+)@(.+)$/.exec(endpoint) ?? [];
+    if (!(this.options.trunks ?? ['trunk']).includes(trunk))
+      return { status: 500, body: { error: 'Allocation failed' } };
+
+    const name = `PJSIP/${trunk}-${(this.channelCount++).toString(16).padStart(8, '0')}`;
+    const channel: Channel = {
+      id,
+      name,
+      app,
+      number,
+      state: 'Down',
+      createdAt: this.clock.now(),
+      dialled: false,
+      timers: [],
+    };
+    this.channels.set(id, channel);
+    this.log('CHAN_START', channel);
+    if (lifetimeMs > 0) this.later(channel, lifetimeMs, () => this.expire(channel));
+    if (this.clients.has(app)) this.emit(app, 'StasisStart', { args: [], channel: describe(channel) });
+    else this.expire(channel);
+    return { status: 200, body: describe(channel) };
+  }
+
+  dial(id: string, ringTimeoutMs: number): PbxReply {
+    const channel = this.channels.get(id);
+    if (!channel) return NOT_FOUND;
+    if (channel.state !== 'Down') return { status: 409, body: { message: "Channel is not in the 'Down' state" } };
+    if (channel.dialled) {
+      // A second dial before any SIP reply is accepted, sends nothing, and costs the channel.
+      this.destroy(channel, NORMAL_CLEARING);
+      return { status: 204 };
+    }
+    channel.dialled = true;
+    this.invites.push({ number: channel.number, channelId: id, at: this.clock.now() });
+    this.emitDial(channel, '');
+    this.later(channel, SIP_ROUND_TRIP_MS, () => this.playCallee(channel));
+    if (ringTimeoutMs > 0) this.later(channel, ringTimeoutMs, () => this.stopRinging(channel));
+    return { status: 204 };
+  }
+
+  hangUp(id: string): PbxReply {
+    const channel = this.channels.get(id);
+    if (!channel) return NOT_FOUND;
+    this.destroy(channel, NORMAL_CLEARING, channel.dialled ? undefined : 603);
+    return { status: 204 };
+  }
+
+  private playCallee(channel: Channel): void {
+    const callee = (this.options.callee ?? calleeByLastDigit)(channel.number);
+    if (callee.does === 'nothing') return;
+    if (callee.does === 'refuse') return this.destroy(channel, CAUSE_OF_SIP_STATUS[callee.sipStatus], callee.sipStatus);
+    this.changeState(channel, 'Ringing', 'RINGING');
+    if (callee.does === 'ring') return;
+    this.later(channel, callee.afterMs, () => {
+      this.log('ANSWER', channel);
+      this.changeState(channel, 'Up', 'ANSWER');
+      if (callee.hangsUpAfterMs === undefined) return;
+      this.later(channel, callee.hangsUpAfterMs, () => this.destroy(channel, NORMAL_CLEARING));
+    });
+  }
+
+  private stopRinging(channel: Channel): void {
+    if (channel.state === 'Up') return;
+    if (this.options.ringTimeoutCause === 0) this.destroy(channel, 0);
+    else this.destroy(channel, 19, 480);
+  }
+
+  /** A channel that was never dialled ends just as a declined call does. */
+  private expire(channel: Channel): void {
+    if (channel.dialled) this.destroy(channel, NORMAL_CLEARING);
+    else this.destroy(channel, CAUSE_OF_SIP_STATUS[603], 603);
+  }
+
+  private changeState(channel: Channel, state: Channel['state'], dialstatus: string): void {
+    channel.state = state;
+    this.emit(channel.app, 'ChannelStateChange', { channel: describe(channel) });
+    this.emitDial(channel, dialstatus);
+  }
+
+  private destroy(channel: Channel, cause: number, sipStatus?: number): void {
+    this.remove(channel);
+    this.log('HANGUP', channel, cause);
+    this.log('CHAN_END', channel);
+    this.emit(channel.app, 'StasisEnd', { channel: describe(channel) });
+    this.emit(channel.app, 'ChannelDestroyed', { channel: describe(channel), cause, tech_cause: sipStatus });
+  }
+
+  private remove(channel: Channel): void {
+    this.channels.delete(channel.id);
+    for (const cancel of channel.timers) cancel();
+  }
+
+  private later(channel: Channel, delayMs: number, callback: () => void): void {
+    channel.timers.push(this.clock.after(delayMs, callback));
+  }
+
+  private log(event: string, channel: Channel, cause: number | null = null): void {
+    const row = { event, at: this.clock.now(), channelId: channel.id, cause };
+    this.cel.push(row);
+    this.options.onCelRow?.(row);
+  }
+
+  private emitDial(channel: Channel, dialstatus: string): void {
+    this.emit(channel.app, 'Dial', { peer: describe(channel), dialstatus });
+  }
+
+  private emit(app: string, type: string, fields: Record<string, unknown>): void {
+    const timestamp = asteriskTime(this.clock.now());
+    this.clients.get(app)?.send({ type, timestamp, application: app, asterisk_id: 'simulator', ...fields });
+  }
+}
+
+function describe({ id, name, state, createdAt }: Channel): Record<string, unknown> {
+  return { id, name, state, creationtime: asteriskTime(createdAt) };
+}
+
+function asteriskTime(at: number): string {
+  return new Date(at).toISOString().replace('Z', '+0000');
+}
