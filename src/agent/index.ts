@@ -5,3 +5,4 @@ export { AriError, type AriChannel, type AriEvent } from './ari/protocol.js';
 export { LINK_DEFAULTS, type LinkTiming } from './ari/reconnecting-link.js';
 export { parseContactList, readContactList, MAX_CONTACT_LIST_BYTES } from './contacts/contact-list.js';
 export type { Contact, ContactList, ContactListOptions } from './contacts/contact-list.js';
+export { callMachine, type CallMachineOptions } from './dialling/call-machine.js';

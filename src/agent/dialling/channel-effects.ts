@@ -1,0 +1,154 @@
+import type { Verdict } from '../../actors/effect-logic.js';
+import type { Clock } from '../../base/clock.js';
+import { messageOf, Refused } from '../../base/errors.js';
+import type { ChannelNews, CreateChannelInput, DialInput } from '../../machines/call-attempt.js';
+import { combine, type Channel, type Observation } from '../../machines/call.js';
+import type { CelLog } from '../ari/cel.js';
+import type { AriLink } from '../ari/link.js';
+import { AriError } from '../ari/protocol.js';
+import { objectionTo, type Boot } from './boot.js';
+import { Evidence, type Inquiry } from './evidence.js';
+
+export interface ChannelSettings {
+  link: AriLink;
+  cel: CelLog;
+  clock: Clock;
+  boot: Boot;
+  trunk: string;
+  callerId?: string | undefined;
+  ringTimeoutMs: number;
+  maxTalkMs: number;
+}
+
+export const MAX_PERMIT_TTL_MS = 1000;
+/** For an event that Asterisk sends at once. */
+const EVENT_WAIT_MS = 2000;
+/** A live call is looked up this often, in case a look-up after a gap has failed. */
+const WATCH_INTERVAL_MS = 10_000;
+
+/** What the `call-attempt` machine does to Asterisk, as plain functions. */
+export class ChannelEffects {
+  readonly evidence: Evidence;
+  private readonly link: AriLink;
+  /** From the creation of a channel until it can no longer be ringing. */
+  private readonly ringingEndsMs: number;
+
+  constructor(private readonly settings: ChannelSettings) {
+    this.link = settings.link;
+    this.evidence = new Evidence(settings.link, settings.cel, settings.clock);
+    this.ringingEndsMs = MAX_PERMIT_TTL_MS + Math.ceil(settings.ringTimeoutMs / 1000) * 1000;
+  }
+
+  async create({ call, permit }: CreateChannelInput): Promise<Channel> {
+    const { boot, cel, clock, maxTalkMs } = this.settings;
+    const objection = objectionTo(permit, boot);
+    if (objection) throw new Error(objection);
+    const { id } = permit;
+    const { number, trunk = this.settings.trunk, callerId = this.settings.callerId } = call;
+    const celFrom = await cel.end();
+    await this.link
+      .create({ channelId: id, number, trunk, callerId, lifetimeMs: this.ringingEndsMs + maxTalkMs })
+      .catch((error) => {
+        const noSuchTrunk = error instanceof AriError && error.status === 500;
+        throw noSuchTrunk
+          ? new Error(`Asterisk made no channel. Is "${trunk}" a PJSIP endpoint? ${error.message}`)
+          : error;
+      });
+    // Asterisk replies before the channel is in Stasis, and drops it if our event socket has gone.
+    const inStasis = await this.evidence.waitFor(id, EVENT_WAIT_MS, () => this.evidence.isInStasis(id));
+    const status = this.link.status();
+    if (!inStasis || !status.up) throw new Error('The channel did not reach our Stasis application.');
+    return { id, createdAt: clock.now(), asteriskStartedAt: status.asteriskStartedAt, celFrom };
+  }
+
+  /** A create that arrives after this leaves an idle channel, which nobody dials and which expires by itself. */
+  async discard(channelId: string): Promise<void> {
+    await this.link.hangUp(channelId);
+  }
+
+  async dial({ channel, permit }: DialInput): Promise<Observation> {
+    // Nothing may be awaited between this check and the request.
+    const objection = objectionTo(permit, this.settings.boot);
+    if (objection) throw new Refused(objection);
+    try {
+      await this.link.dial(channel.id, this.settings.ringTimeoutMs);
+    } catch (error) {
+      throw provesNoDial(error) ? new Refused(messageOf(error)) : error;
+    }
+    return combine(this.evidence.known(channel.id), { dialled: true });
+  }
+
+  /** Never `not-done`: nothing at Asterisk can show that a channel was not dialled. `done` says "do not dial again". */
+  async reconcileDial(channel: Channel): Promise<Verdict<Observation>> {
+    const inquiry = await this.evidence.inquire(channel);
+    const { observation, presence } = inquiry;
+    if (observation.dialled || observation.end) return { outcome: 'done', output: observation };
+    if (presence !== 'present') return verdictOnEnd(inquiry);
+    // It may be a call that has no ringing yet, which we want to adopt. Once that would have timed out it is idle, and
+    // hanging it up fences a dial that is still on its way.
+    if (this.settings.clock.now() >= channel.createdAt + this.ringingEndsMs) return this.reconcileEnd(channel);
+    return { outcome: 'unknown', cause: 'The channel is idle, or has no ringing yet.' };
+  }
+
+  async end(channel: Channel): Promise<Observation> {
+    const verdict = await this.reconcileEnd(channel);
+    if (verdict.outcome === 'done') return verdict.output!;
+    throw new Error(String(verdict.cause));
+  }
+
+  /** Hanging up twice harms nobody, so this also serves as the reconciler. */
+  async reconcileEnd(channel: Channel): Promise<Verdict<Observation>> {
+    const before = await this.evidence.inquire(channel);
+    if (before.observation.end || before.presence === 'unreachable') return verdictOnEnd(before);
+    if (before.presence === 'present') await this.link.hangUp(channel.id);
+    await this.evidence.waitFor(channel.id, EVENT_WAIT_MS, () => this.evidence.known(channel.id).end !== null);
+    return verdictOnEnd(await this.evidence.inquire(channel));
+  }
+
+  /** Returns the function that stops watching. */
+  watch(channel: Channel, send: (news: ChannelNews) => void): () => void {
+    let watching = true;
+    let lastSent = '';
+    let cancelTimer = (): void => {};
+    const report = (): void => {
+      const observation = this.evidence.known(channel.id);
+      const text = JSON.stringify(observation);
+      if (text !== lastSent && (observation.answered || observation.end))
+        send({ type: 'channel.observed', observation });
+      lastSent = text;
+    };
+    const lookUp = async (): Promise<void> => {
+      cancelTimer();
+      cancelTimer = this.settings.clock.after(WATCH_INTERVAL_MS, lookUp);
+      const { observation, presence } = await this.evidence.inquire(channel);
+      if (!watching) return;
+      report();
+      if (presence === 'missing' && !observation.end) send({ type: 'channel.missing' });
+    };
+    const stopListening = this.evidence.listen(channel.id, report);
+    const unsubscribe = this.link.subscribe((signal) => signal.type === 'status' && signal.status.up && void lookUp());
+    void lookUp();
+    return () => {
+      watching = false;
+      cancelTimer();
+      stopListening();
+      unsubscribe();
+    };
+  }
+}
+
+/** A 409 is left in doubt: it is also what a dial gets when the channel has been dialled. */
+function provesNoDial(error: unknown): boolean {
+  if (!(error instanceof AriError)) return false;
+  return error.code === 'ARI_NOT_SENT' || [400, 401, 403, 404].includes(error.status ?? 0);
+}
+
+function verdictOnEnd({ observation, presence, celFault }: Inquiry): Verdict<Observation> {
+  if (observation.end) return { outcome: 'done', output: observation };
+  const cause = {
+    present: 'The channel is still there.',
+    missing: 'The channel is gone, but no event, CEL row or restart shows its end. Check the path of the CEL file.',
+    unreachable: 'Asterisk cannot be reached, and the CEL shows no end.',
+  }[presence];
+  return { outcome: 'unknown', cause: celFault ? `${cause} Reading the CEL failed: ${celFault}` : cause };
+}

@@ -1,0 +1,230 @@
+import { assign, sendTo, setup, spawnChild, stopChild, type AnyActorLogic } from 'xstate';
+import type { EffectEvent } from '../actors/effect-logic.js';
+import { backoffMs } from '../base/clock.js';
+import { messageOf } from '../base/errors.js';
+import { combine, NOTHING_OBSERVED, resultOf } from './call.js';
+import type { Call, CallEnd, CallResult, Channel, Observation } from './call.js';
+import { permit, type Permit, type PermitNotice, type PermitReport } from './permit.js';
+import { effectSlot, subscriptionSlot } from './slots.js';
+
+export interface CallAttemptContext {
+  call: Call;
+  permit: Permit | null;
+  channel: Channel | null;
+  observed: Observation;
+  /** How many permits went back unused, and why the last one did. */
+  setbacks: number;
+  lastSetback: string | null;
+}
+
+export type ChannelNews = { type: 'channel.observed'; observation: Observation } | { type: 'channel.missing' };
+export type CallAttemptEvent = PermitNotice | ChannelNews | EffectEvent;
+
+export interface CreateChannelInput {
+  call: Call;
+  permit: Permit;
+}
+
+export interface DialInput {
+  channel: Channel;
+  permit: Permit;
+}
+
+const OPERATOR_END: CallEnd = { evidence: 'operator', at: null, cause: null, sipStatus: null };
+const SETBACK_BACKOFF = { initialMs: 100, maxMs: 10_000 };
+
+/** An operator who resolves an effect need not give an output. */
+function outputOf(event: CallAttemptEvent): Partial<Observation> {
+  return (event.type === 'effect.settled' && event.output) || {};
+}
+
+/**
+ * One call to one number, dialled at most once. It goes back to `prepared` only when it is certain that nothing was
+ * dialled, and then with a new permit and so a new channel.
+ */
+export const callAttempt = setup({
+  types: {
+    input: {} as Call,
+    context: {} as CallAttemptContext,
+    events: {} as CallAttemptEvent,
+    output: {} as CallResult,
+  },
+  actors: {
+    /** The `permit` machine, or any logic that takes `PermitReport`s and gives `PermitNotice`s on its behalf. */
+    permit: permit as AnyActorLogic,
+    /** A read, as it calls nobody. It fails if the permit is no longer valid, so a restart never reuses the id. */
+    createChannel: effectSlot<Channel, CreateChannelInput>('createChannel'),
+    /** A read that is retried until Asterisk has answered. */
+    discardChannel: effectSlot<void, { channelId: string }>('discardChannel'),
+    /** The write. It checks the permit once more, and fails only if it is proven that nothing was dialled. */
+    dial: effectSlot<Observation, DialInput>('dial'),
+    /** Sends `ChannelNews`, first of all for whatever happened while nobody listened. */
+    watchChannel: subscriptionSlot<{ channel: Channel }>('watchChannel'),
+    /** A write that hangs up, and is done only on evidence of the end. Without any it stands in the operator's queue. */
+    endCall: effectSlot<Observation, { channel: Channel }>('endCall'),
+  },
+  actions: {
+    requestPermit: spawnChild('permit', { id: 'permit', input: ({ context }) => ({ call: context.call }) }),
+    tellPermit: sendTo('permit', (_, report: PermitReport) => report),
+    dropPermit: stopChild('permit'),
+    forgetChannel: assign({ permit: null, channel: null }),
+    observe: assign(({ context }, news: Partial<Observation>) => ({ observed: combine(context.observed, news) })),
+    noteSetback: assign(({ context }, { cause }: { cause: unknown }) => ({
+      setbacks: context.setbacks + 1,
+      lastSetback: messageOf(cause),
+    })),
+    /** For a service to log. */
+    reportSetback: () => {},
+  },
+  guards: {
+    hasEnded: ({ context }) => context.observed.end !== null,
+    isAnswered: ({ context }) => context.observed.answered,
+    settledAsDone: ({ event }) => event.type === 'effect.settled' && event.outcome === 'done',
+  },
+  delays: {
+    talkLimit: 60_000,
+    setbackPause: ({ context }) => backoffMs(SETBACK_BACKOFF, context.setbacks),
+  },
+}).createMachine({
+  id: 'call-attempt',
+  context: ({ input }) => ({
+    call: input,
+    permit: null,
+    channel: null,
+    observed: NOTHING_OBSERVED,
+    setbacks: 0,
+    lastSetback: null,
+  }),
+  output: ({ context }) => resultOf(context.call, context.observed),
+  initial: 'prepared',
+  states: {
+    prepared: {
+      entry: 'requestPermit',
+      on: {
+        'permit.granted': { target: 'permit_granted', actions: assign({ permit: ({ event }) => event.permit }) },
+        'permit.closed': 'terminal',
+      },
+    },
+
+    permit_granted: {
+      invoke: {
+        id: 'createChannel',
+        src: 'createChannel',
+        input: ({ context }) => ({ call: context.call, permit: context.permit! }),
+        onDone: { target: 'dispatching', actions: assign({ channel: ({ event }) => event.output }) },
+        onError: {
+          target: 'withdrawing',
+          actions: { type: 'noteSetback', params: ({ event }) => ({ cause: event.error }) },
+        },
+      },
+    },
+
+    dispatching: {
+      entry: { type: 'tellPermit', params: { type: 'call.dispatching' } },
+      invoke: {
+        id: 'dial',
+        src: 'dial',
+        input: ({ context }) => ({ channel: context.channel!, permit: context.permit! }),
+        onDone: { target: 'observed', actions: { type: 'observe', params: ({ event }) => event.output } },
+        onError: {
+          target: 'withdrawing',
+          actions: { type: 'noteSetback', params: ({ event }) => ({ cause: event.error }) },
+        },
+      },
+      on: { 'effect.unknown': 'unknown.dial' },
+    },
+
+    observed: {
+      entry: { type: 'tellPermit', params: { type: 'call.observed' } },
+      always: { guard: 'hasEnded', target: 'reporting' },
+      initial: 'live',
+      states: {
+        live: {
+          invoke: { id: 'watchChannel', src: 'watchChannel', input: ({ context }) => ({ channel: context.channel! }) },
+          on: {
+            'channel.observed': { actions: { type: 'observe', params: ({ event }) => event.observation } },
+            'channel.missing': 'ending',
+          },
+          initial: 'ringing',
+          states: {
+            ringing: { always: { guard: 'isAnswered', target: 'answered' } },
+            answered: { after: { talkLimit: '#call-attempt.observed.ending' } },
+          },
+        },
+        ending: {
+          invoke: {
+            id: 'endCall',
+            src: 'endCall',
+            input: ({ context }) => ({ channel: context.channel! }),
+            onDone: { actions: { type: 'observe', params: ({ event }) => event.output } },
+          },
+          on: { 'effect.unknown': '#call-attempt.unknown.end' },
+        },
+      },
+    },
+
+    // The permit stays open, and with it the quota. Only a reconciler or an operator leads out of here.
+    unknown: {
+      entry: { type: 'tellPermit', params: { type: 'call.unknown' } },
+      initial: 'dial',
+      states: {
+        dial: {
+          on: {
+            'effect.settled': [
+              {
+                guard: 'settledAsDone',
+                target: '#call-attempt.observed',
+                actions: { type: 'observe', params: ({ event }) => outputOf(event) },
+              },
+              {
+                target: '#call-attempt.withdrawing',
+                actions: { type: 'noteSetback', params: { cause: 'The dial was settled as not done.' } },
+              },
+            ],
+          },
+        },
+        end: {
+          on: {
+            'effect.settled': [
+              {
+                guard: 'settledAsDone',
+                target: '#call-attempt.reporting',
+                actions: { type: 'observe', params: ({ event }) => ({ end: OPERATOR_END, ...outputOf(event) }) },
+              },
+              { target: '#call-attempt.observed' },
+            ],
+          },
+        },
+      },
+    },
+
+    // Nothing was dialled. The permit goes back last, so while Asterisk is away or refuses, no more are let in.
+    withdrawing: {
+      entry: 'reportSetback',
+      initial: 'discarding',
+      states: {
+        discarding: {
+          invoke: {
+            id: 'discardChannel',
+            src: 'discardChannel',
+            input: ({ context }) => ({ channelId: context.permit!.id }),
+            onDone: 'pausing',
+          },
+        },
+        pausing: { after: { setbackPause: 'returning' } },
+        returning: {
+          entry: { type: 'tellPermit', params: { type: 'permit.returned' } },
+          on: { 'permit.closed': { target: '#call-attempt.prepared', actions: ['dropPermit', 'forgetChannel'] } },
+        },
+      },
+    },
+
+    // Finishing would stop the permit, which may stand for one in another process that has not heard yet.
+    reporting: {
+      entry: { type: 'tellPermit', params: { type: 'call.ended' } },
+      on: { 'permit.closed': 'terminal' },
+    },
+
+    terminal: { type: 'final' },
+  },
+});

@@ -1,0 +1,11 @@
+export { callAttempt } from './call-attempt.js';
+export type {
+  CallAttemptContext,
+  CallAttemptEvent,
+  ChannelNews,
+  CreateChannelInput,
+  DialInput,
+} from './call-attempt.js';
+export type { Call, CallEnd, CallOutcome, CallResult, Channel, Observation } from './call.js';
+export { permit } from './permit.js';
+export type { Permit, PermitContext, PermitEvent, PermitInput, PermitNotice, PermitReport } from './permit.js';

@@ -1,0 +1,84 @@
+import { assign, sendParent, setup } from 'xstate';
+import type { EffectEvent } from '../actors/effect-logic.js';
+import type { Call } from './call.js';
+import { subscriptionSlot, unprovided } from './slots.js';
+
+/** The right to send one dial, soon. It is never extended: an attempt that needs longer returns it and asks again. */
+export interface Permit {
+  /** Unique for ever. It is also the id of the one channel that may be dialled under it. */
+  id: string;
+  /** The run of the dialling process that may use it. */
+  bootId: string;
+  /** On that process's monotonic clock. */
+  expiresAtMs: number;
+}
+
+export interface PermitInput {
+  call: Call;
+}
+
+export interface PermitContext extends PermitInput {
+  permit: Permit | null;
+}
+
+/** What the holder tells its permit. `permit.returned` asserts that nothing was dialled under it, or ever will be. */
+export type PermitReport =
+  | { type: 'call.dispatching' }
+  | { type: 'call.observed' }
+  | { type: 'call.unknown' }
+  | { type: 'call.ended' }
+  | { type: 'permit.returned' };
+
+/** What a permit tells its holder. */
+export type PermitNotice = { type: 'permit.granted'; permit: Permit } | { type: 'permit.closed' };
+
+export type PermitEvent = PermitReport | { type: 'permit.deny' } | EffectEvent;
+
+/**
+ * One permit, and the quota behind it. No timer leads to `terminal`: expiry forbids a new dial, but does not show
+ * that none was sent, so only the holder's report frees the quota.
+ */
+export const permit = setup({
+  types: { input: {} as PermitInput, context: {} as PermitContext, events: {} as PermitEvent },
+  actors: {
+    /** Sends `effect.granted` once it has every limit, and keeps them until it is stopped: a `hold`. */
+    quota: subscriptionSlot<PermitInput>('quota'),
+  },
+  actions: {
+    /** Assigns `permit`. It runs in the commit that takes the quota, so the permit's life begins with its rate slot. */
+    issue: assign(() => unprovided('issue')),
+    announceGrant: sendParent(({ context }): PermitNotice => ({ type: 'permit.granted', permit: context.permit! })),
+    announceClose: sendParent({ type: 'permit.closed' } satisfies PermitNotice),
+  },
+}).createMachine({
+  id: 'permit',
+  context: ({ input }) => ({ call: input.call, permit: null }),
+  invoke: { id: 'quota', src: 'quota', input: ({ context }) => ({ call: context.call }) },
+  initial: 'prepared',
+  states: {
+    prepared: {
+      on: {
+        'effect.granted': { target: 'permit_granted', actions: ['issue', 'announceGrant'] },
+        'permit.deny': 'terminal',
+      },
+    },
+    permit_granted: {
+      on: { 'call.dispatching': 'dispatching', 'permit.returned': 'terminal' },
+    },
+    dispatching: {
+      on: {
+        'call.observed': 'observed',
+        'call.unknown': 'unknown',
+        'call.ended': 'terminal',
+        'permit.returned': 'terminal',
+      },
+    },
+    observed: {
+      on: { 'call.unknown': 'unknown', 'call.ended': 'terminal' },
+    },
+    unknown: {
+      on: { 'call.observed': 'observed', 'call.ended': 'terminal', 'permit.returned': 'terminal' },
+    },
+    terminal: { type: 'final', entry: 'announceClose' },
+  },
+});
