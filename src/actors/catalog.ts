@@ -1,0 +1,78 @@
+import type { AnyStateMachine, StateValue } from 'xstate';
+import { HoldfastError } from '../base/errors.js';
+import { assertName } from './ids.js';
+
+export interface Migrating {
+  value: StateValue;
+  // oxlint-disable-next-line typescript/no-explicit-any -- the old machine's types are gone from the program
+  context: any;
+}
+
+/** Moves the actors of one version of a machine to another, each when it is next loaded. No action runs. */
+export interface Migration {
+  /** The `version` that the actors are on. For a machine that had none, `''`. */
+  from: string;
+  to: AnyStateMachine;
+  /** New names by old, for state ids (such as `order.paying`), invoke ids and actor sources. */
+  renamed?: Record<string, string>;
+  migrate?: (old: Migrating) => Migrating;
+}
+
+export function versionOf(machine: AnyStateMachine): string {
+  return machine.version ?? '';
+}
+
+export function describeMachine(id: string, version: string): string {
+  return version === '' ? `"${id}"` : `"${id}" version ${version}`;
+}
+
+const keyOf = (id: string, version: string): string => `${id}\n${version}`;
+
+/** The machines and migrations of one program. */
+export class Catalog {
+  readonly #machines = new Map<string, AnyStateMachine>();
+  readonly #migrations = new Map<string, Migration>();
+
+  constructor(machines: readonly AnyStateMachine[], migrations: readonly Migration[] = []) {
+    for (const machine of [...machines, ...migrations.map(({ to }) => to)]) this.#addMachine(machine);
+    for (const migration of migrations) this.#addMigration(migration);
+  }
+
+  get machines(): AnyStateMachine[] {
+    return [...this.#machines.values()];
+  }
+
+  find(id: string, version: string): AnyStateMachine | undefined {
+    return this.#machines.get(keyOf(id, version));
+  }
+
+  /** The migrations that an actor of this version goes through, in order. */
+  route(id: string, version: string): Migration[] {
+    const migration = this.#migrations.get(keyOf(id, version));
+    return migration ? [migration, ...this.route(id, versionOf(migration.to))] : [];
+  }
+
+  #addMachine(machine: AnyStateMachine): void {
+    const version = versionOf(machine);
+    assertName(machine.id, "A machine's id");
+    if (version !== '') assertName(version, "A machine's version");
+    if ((this.find(machine.id, version) ?? machine) !== machine) {
+      const name = describeMachine(machine.id, version);
+      throw new HoldfastError('INVALID_INPUT', `Two machines are called ${name}. Give each its own id or version.`);
+    }
+    this.#machines.set(keyOf(machine.id, version), machine);
+  }
+
+  #addMigration(migration: Migration): void {
+    const { from, to } = migration;
+    const reached = [to, ...this.route(to.id, versionOf(to)).map((later) => later.to)];
+    const name = describeMachine(to.id, from);
+    if (this.#migrations.has(keyOf(to.id, from))) {
+      throw new HoldfastError('INVALID_INPUT', `There are two migrations from ${name}.`);
+    }
+    if (reached.some((machine) => versionOf(machine) === from)) {
+      throw new HoldfastError('INVALID_INPUT', `The migration from ${name} leads back to that version.`);
+    }
+    this.#migrations.set(keyOf(to.id, from), migration);
+  }
+}

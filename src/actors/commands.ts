@@ -1,0 +1,99 @@
+import { encode } from '../base/encode.js';
+import { HoldfastError, messageOf } from '../base/errors.js';
+import type { Outcome, Witness } from './records.js';
+
+/** What became of an effect, by someone's account. Values are encoded. */
+export interface Finding {
+  effectId: string;
+  by: Witness;
+  outcome: Outcome | 'unknown';
+  output?: string;
+  outputFault?: string;
+  error?: string;
+  note?: string;
+}
+
+export interface Decision {
+  reason?: string;
+  /** Who decided. */
+  by?: string;
+}
+
+/**
+ * All that can happen to a family. Commands are plain JSON, so that one worker can pass them to another.
+ * `request` is the address of the caller who waits for the answer.
+ */
+export type Command = { actorId: string; request?: string } & (
+  | { type: 'start'; machine: string; version: string; input: string; digest: string; systemId?: string }
+  /** With `from`, it comes from a subscription, and counts only while that one is open. */
+  | { type: 'send'; event: string; key?: string; digest?: string; from?: string }
+  | { type: 'pause' | 'resume' | 'cancel'; decision: Decision }
+  | { type: 'retry'; decision: Decision; discard: boolean }
+  | { type: 'resolve'; finding: Finding; decision: Decision }
+  /** `failures` tells which attempt of a read this is about. */
+  | { type: 'report'; finding: Finding; ledgered: boolean; failures?: number }
+  | { type: 'claim'; effectId: string }
+  | { type: 'wake' }
+);
+
+export type CommandOf<Type extends Command['type']> = Command & { type: Type };
+
+export type Answer = { value: unknown } | { error: unknown };
+
+export interface SendResult {
+  /** Whether the event changed the snapshot or ran any action. */
+  changed: boolean;
+  /** An event with this key had been applied before. `changed` is then about that time. */
+  duplicate: boolean;
+}
+
+/** Encodes an event that comes from outside the machines, which may not pose as the runtime. */
+export function encodeOutsideEvent(event: unknown): string {
+  const type = (event as { type?: unknown } | null | undefined)?.type;
+  if (typeof type !== 'string' || type === '') {
+    throw new HoldfastError('INVALID_INPUT', "An event is an object with a type, such as { type: 'PAY' }.");
+  }
+  if (type.startsWith('xstate.') || type.startsWith('effect.')) {
+    throw new HoldfastError('INVALID_INPUT', `Only the runtime may send "${type}". To settle an effect, use resolve.`);
+  }
+  return encode(event, 'event');
+}
+
+/** What was thrown, or an Error with its text if it cannot be stored. A failure must always be recordable. */
+export function storableThrown(thrown: unknown): unknown {
+  try {
+    encode(thrown, 'error');
+    return thrown;
+  } catch {
+    return new Error(noteOf(thrown));
+  }
+}
+
+/** A line for the ledger or a log. */
+export function noteOf(thrown: unknown): string {
+  return messageOf(thrown).slice(0, 2000);
+}
+
+/** The fields of a finding for a result. One that cannot be stored is a success all the same. */
+export function outputFields(output: unknown): Pick<Finding, 'output' | 'outputFault'> {
+  try {
+    return output === undefined ? {} : { output: encode(output, 'output') };
+  } catch (error) {
+    return { outputFault: noteOf(error) };
+  }
+}
+
+export function errorFields(thrown: unknown): Pick<Finding, 'error' | 'note'> {
+  return { error: encode(storableThrown(thrown), 'error'), note: noteOf(thrown) };
+}
+
+/** What `onError` is given for a write that is proven not to have happened. */
+export function notDone(effectId: string, cause: unknown): HoldfastError {
+  const reason = cause === undefined ? '.' : `: ${noteOf(cause)}`;
+  return new HoldfastError(
+    'NOT_DONE',
+    `The write did not happen${reason}`,
+    { effectId },
+    cause === undefined ? {} : { cause },
+  );
+}

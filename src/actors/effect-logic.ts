@@ -1,0 +1,163 @@
+import { randomUUID } from 'node:crypto';
+import type { Kysely } from 'kysely';
+import { type CallbackActorLogic, type EventObject, fromCallback, fromPromise, type PromiseActorLogic } from 'xstate';
+import { z } from 'zod';
+import type { Backoff } from '../base/clock.js';
+import { HoldfastError } from '../base/errors.js';
+import { backoffSchema, callback, durationMs, parse } from '../base/parse.js';
+import type { AnyTables } from '../stores/application.js';
+import type { Limit } from '../stores/slots.js';
+import { isName } from './ids.js';
+
+export interface EffectArgs<Input> {
+  input: Input;
+  /** Unique to this invocation and stable across restarts. Give it to the receiver as its idempotency key. */
+  key: string;
+  /** Aborts at the deadline, and when the runtime stops waiting for the result. */
+  signal: AbortSignal;
+}
+
+/** `not-done` means that the write did not happen and never can. A bare "not found" is `unknown`. */
+export type Verdict<Output = unknown> =
+  | { outcome: 'done'; output?: Output }
+  | { outcome: 'not-done'; cause?: unknown }
+  | { outcome: 'unknown'; cause?: unknown };
+
+export type Limits<Input> = Limit | Limit[] | ((args: { input: Input }) => Limit | Limit[]);
+
+export interface ReadOptions<Output, Input> {
+  run: (args: EffectArgs<Input>) => Output | PromiseLike<Output>;
+  /** For each attempt. */
+  timeoutMs?: number;
+  retry?: { attempts?: number } & Partial<Backoff>;
+  limits?: Limits<Input>;
+}
+
+export interface WriteOptions<Output, Input> {
+  run: (args: EffectArgs<Input>) => Output | PromiseLike<Output>;
+  /** Asks the receiver what became of a write whose outcome is unknown. It must be safe to repeat. */
+  reconcile?: (args: EffectArgs<Input>) => Verdict<NoInfer<Output>> | PromiseLike<Verdict<NoInfer<Output>>>;
+  /** For `run`, and for each call of `reconcile`. */
+  timeoutMs?: number;
+  /** Between calls of `reconcile`. */
+  backoff?: Partial<Backoff>;
+  limits?: Limits<Input>;
+}
+
+export interface TransactionArgs<Input, Schema> {
+  input: Input;
+  key: string;
+  db: Kysely<Schema>;
+}
+
+/** The events that the runtime sends a machine about its effects. Add them to its event type to handle them. */
+export type EffectEvent =
+  | { type: 'effect.unknown'; effectId: string; invokeId: string }
+  | { type: 'effect.granted'; effectId: string; invokeId: string }
+  | { type: 'effect.settled'; effectId: string; invokeId: string; outcome: 'done' | 'not-done'; output?: unknown };
+
+const limitSchema = z
+  .strictObject({
+    key: z.custom<string>(isName, 'must be text of 1 to 256 characters with no control character'),
+    concurrency: z.int().positive().optional(),
+    rate: z.strictObject({ count: z.int().positive(), perMs: z.number().positive().max(1e13) }).optional(),
+  })
+  .refine((limit) => limit.concurrency !== undefined || limit.rate !== undefined, 'needs a concurrency or a rate');
+
+const limitListSchema = z
+  .array(limitSchema)
+  .refine((limits) => new Set(limits.map(({ key }) => key)).size === limits.length, 'names a key twice');
+
+function parseLimits(limits: unknown): Limit[] {
+  return parse(limitListSchema, [limits].flat(), 'limits');
+}
+
+const limitsSchema = z
+  .unknown()
+  .optional()
+  .transform((limits): ((input: unknown) => Limit[]) => {
+    if (typeof limits === 'function') return (input) => parseLimits(limits({ input }));
+    const fixed = parseLimits(limits ?? []);
+    return () => fixed;
+  });
+
+type Call = (args: EffectArgs<unknown>) => unknown;
+
+const readSchema = z.strictObject({
+  run: callback<Call>(),
+  timeoutMs: durationMs.default(30_000),
+  retry: backoffSchema(100, 5000)
+    .extend({ attempts: z.int().positive().or(z.literal(Infinity)).default(3) })
+    .prefault({}),
+  limits: limitsSchema.prefault([]),
+});
+
+const writeSchema = z.strictObject({
+  run: callback<Call>(),
+  reconcile: callback<Call>().optional(),
+  timeoutMs: durationMs.default(60_000),
+  backoff: backoffSchema(100, 60_000).prefault({}),
+  limits: limitsSchema.prefault([]),
+});
+
+export type ReadSpec = { kind: 'read' } & z.output<typeof readSchema>;
+export type WriteSpec = { kind: 'write' } & z.output<typeof writeSchema>;
+export type TransactionSpec = { kind: 'transaction'; run: (args: TransactionArgs<unknown, AnyTables>) => unknown };
+export type HoldSpec = { kind: 'hold'; limits: (input: unknown) => Limit[] };
+export type DeclaredSpec = ReadSpec | WriteSpec | TransactionSpec | HoldSpec;
+
+export const SPEC: unique symbol = Symbol.for('holdfast.effect');
+
+/** Under plain XState, as in a unit test, the logic is an ordinary promise with a key of its own. */
+function promiseLogic<Output, Input>(spec: ReadSpec | WriteSpec): PromiseActorLogic<Output, Input> {
+  const logic = fromPromise<Output, Input>(
+    async ({ input, signal }) => spec.run({ input, key: randomUUID(), signal }) as Output,
+  );
+  return Object.assign(logic, { [SPEC]: spec });
+}
+
+/** Work that is safe to repeat. It is retried when it fails, and run again after a crash. */
+export function read<Output, Input = unknown>(
+  options: ReadOptions<Output, Input> | ReadOptions<Output, Input>['run'],
+): PromiseActorLogic<Output, Input> {
+  const given = typeof options === 'function' ? { run: options } : options;
+  return promiseLogic({ kind: 'read', ...parse(readSchema, given, 'read()') });
+}
+
+/** Work that must not happen twice. It is submitted at most once, and stays `unknown` until its outcome is proven. */
+export function write<Output, Input = unknown>(options: WriteOptions<Output, Input>): PromiseActorLogic<Output, Input> {
+  return promiseLogic({ kind: 'write', ...parse(writeSchema, options, 'write()') });
+}
+
+/**
+ * Work on the application's own tables. Its rows, the step that invoked it and the step that takes its result are one
+ * commit. It runs again if that commit fails, so it must touch nothing but `db`.
+ */
+export function transaction<Output, Input = unknown, Schema = AnyTables>(
+  run: (args: TransactionArgs<Input, Schema>) => Output | PromiseLike<Output>,
+): PromiseActorLogic<Output, Input> {
+  const spec: TransactionSpec = {
+    kind: 'transaction',
+    run: parse(callback<TransactionSpec['run']>(), run, 'transaction()'),
+  };
+  const logic = fromPromise<Output, Input>(() => {
+    throw new HoldfastError('INVALID_INPUT', 'A transaction needs a store. Run its machine with openRuntime.');
+  });
+  return Object.assign(logic, { [SPEC]: spec });
+}
+
+/**
+ * Waits for a slot of each limit, then sends the machine `effect.granted`. The slots are kept until the invoking state
+ * is left and no write of the actor is unproven.
+ */
+export function hold<Input = unknown>(limits: Limits<Input>): CallbackActorLogic<EventObject, Input> {
+  const limitsOf = parse(limitsSchema, limits, 'hold()');
+  const spec: HoldSpec = {
+    kind: 'hold',
+    limits: (input) => parse(z.array(z.custom<Limit>()).min(1, 'needs at least one limit'), limitsOf(input), 'hold()'),
+  };
+  const logic = fromCallback<EventObject, Input>(({ sendBack, self }) => {
+    sendBack({ type: 'effect.granted', effectId: randomUUID(), invokeId: self.id });
+  });
+  return Object.assign(logic, { [SPEC]: spec });
+}

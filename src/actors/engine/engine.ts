@@ -1,0 +1,349 @@
+import { once } from 'node:events';
+import { setImmediate } from 'node:timers/promises';
+import type { AnyEventObject } from 'xstate';
+import { type Clock, sleep, systemClock } from '../../base/clock.js';
+import type { Reporter } from '../../base/report.js';
+import type { Store } from '../../stores/store.js';
+import { Busy, type IdentityRow, PARTITIONS } from '../../stores/tables.js';
+import type { Catalog } from '../catalog.js';
+import { encodeOutsideEvent, noteOf } from '../commands.js';
+import { partitionOf, privateReplyPrefix, rootOf } from '../ids.js';
+import type { View } from '../records.js';
+import { nextTransaction } from '../step/advance.js';
+import type { Actor } from '../step/actor.js';
+import type { Step, World } from '../step/draft.js';
+import type { Family } from '../step/family.js';
+import type { Turn } from '../step/turn.js';
+import { Ref, type RefHost, unreadable } from '../xstate/refs.js';
+import { Callers } from './callers.js';
+import type { Cycle } from './cycle.js';
+import { FamilyCache } from './family-cache.js';
+import { Inbox } from './inbox.js';
+import type { Input } from './input.js';
+import { JobBoard } from './job-board.js';
+import { JobStarter } from './jobs.js';
+import { Lane } from './lane.js';
+import { Limiter } from './limiter.js';
+import { releaseOutputs } from './outputs.js';
+import { type NewPoller, Poller } from './poller.js';
+import { Runs } from './runs.js';
+import { Sweeper } from './sweeper.js';
+import { Waker } from './waker.js';
+
+const HAND_OVER_MS = 1000;
+const DRAIN_POLL_MS = 5;
+/** The same failure of the store is reported this seldom. */
+const REPORT_EVERY_MS = 10_000;
+
+/** What the supervisors decide for the actors of each root machine. */
+export interface Supervision {
+  isRunning(machine: string): boolean;
+  onCrash(machine: string, crashes: number[], crashing: boolean, now: number): ReturnType<World['onCrash']>;
+  /** Told of a committed crash. Gives true if the actors started after the crashed one, in its family, restart too. */
+  crashed(machine: string, actorId: string, quarantined: boolean): boolean;
+}
+
+export interface EngineOptions {
+  store: Store;
+  identity: IdentityRow;
+  catalog: Catalog;
+  supervision: Supervision;
+  clock: Clock;
+  processId: string;
+  outageMs: number;
+  report: Reporter;
+  /** Called with each committed step, in order. */
+  stepped(step: Step): void;
+  /** Called when this worker's share has changed, or another worker may have news. */
+  mail(): void;
+}
+
+const machineOf = (family: Family): string => family.root?.machine ?? '';
+
+/** Runs the actors that this process owns: joins the lanes that commit to the timers, inbox and effects that feed them. */
+export class Engine implements World {
+  readonly catalog: Catalog;
+  readonly epoch: string;
+  readonly callers: Callers;
+  restored: boolean;
+  readonly #cache = new FamilyCache();
+  readonly #pollers: Poller[] = [];
+  readonly #lanes: Lane[];
+  readonly #runs: Runs;
+  readonly #jobs: JobBoard;
+  readonly #limiter: Limiter;
+  readonly #waker: Waker;
+  readonly #inbox: Inbox;
+  readonly #sweeper: Sweeper;
+  /** Partitions on their way to another worker, in which no effect starts. */
+  readonly #leaving = new Set<number>();
+  #started = false;
+  #lastFailure = { message: '', at: -Infinity };
+
+  constructor(private readonly options: EngineOptions) {
+    const { store, clock, outageMs } = options;
+    this.catalog = options.catalog;
+    this.epoch = options.identity.epoch;
+    this.restored = options.identity.restored === 1;
+    const { submit, newPoller } = this;
+    const owned = (): number[] => this.#owned();
+    this.callers = new Callers(store.db, privateReplyPrefix(options.processId), this.reviveRef, newPoller);
+    this.#jobs = new JobBoard(new JobStarter(clock, submit, (id) => this.isRunning(id)));
+    // A reconciler that had to disbelieve `not-done` while the run was pending starts over, and so asks at once.
+    this.#runs = new Runs(clock, submit, (family, id) => this.#jobs.stop(family.rootId, id));
+    this.#limiter = new Limiter(store, clock, submit, newPoller);
+    this.#waker = new Waker(store.db, clock, owned, submit, newPoller);
+    this.#inbox = new Inbox(store, owned, submit, newPoller);
+    this.#sweeper = new Sweeper(store.db, submit, newPoller);
+    const parts = {
+      store,
+      clock,
+      outageMs,
+      world: this,
+      cache: this.#cache,
+      callers: this.callers,
+      post: this.#post,
+      now: () => clock.now(),
+      committed: (cycle: Cycle) => this.#committed(cycle),
+      failed: this.#failed,
+    };
+    this.#lanes = Array.from({ length: store.lanes }, (_, no) => new Lane(no, parts));
+  }
+
+  readonly submit = (input: Input): void => {
+    const rootId = rootOf(input.command.actorId);
+    const partition = partitionOf(rootId);
+    this.#laneOf(partition).push({ rootId, partition, queuedAt: this.options.clock.now(), ...input });
+  };
+
+  readonly #post = (address: string, event: AnyEventObject): void => {
+    this.submit({ command: { type: 'send', actorId: address, event: encodeOutsideEvent(event) } });
+  };
+
+  readonly #refHost: RefHost = {
+    send: this.#post,
+    getSnapshot: (address) => {
+      throw unreadable(address);
+    },
+  };
+
+  /** Makes the references in values that are handed to callers. */
+  readonly reviveRef = (address: string, id: string): Ref => new Ref(address, id, this.#refHost);
+
+  readonly newPoller: NewPoller = (read, clock = this.options.clock) => {
+    const poller = new Poller(clock, read, this.#failed);
+    this.#pollers.push(poller);
+    return poller;
+  };
+
+  readonly #failed = (error: unknown): void => {
+    const failure = {
+      message: `The store failed, and will be tried again: ${noteOf(error)}`,
+      at: this.options.clock.now(),
+    };
+    if (failure.message === this.#lastFailure.message && failure.at - this.#lastFailure.at < REPORT_EVERY_MS) return;
+    this.#lastFailure = failure;
+    this.options.report({ kind: 'store.failed', message: failure.message, error });
+  };
+
+  mayDispatch(family: Family): boolean {
+    const leaving = this.#leaving.size > 0 && this.#leaving.has(partitionOf(family.rootId));
+    return !leaving && this.options.supervision.isRunning(machineOf(family));
+  }
+
+  isRunning(effectId: string): boolean {
+    return this.#runs.has(effectId);
+  }
+
+  onCrash(family: Family, crashes: number[], crashing: boolean, now: number): ReturnType<World['onCrash']> {
+    return this.options.supervision.onCrash(machineOf(family), crashes, crashing, now);
+  }
+
+  owns(actorId: string): boolean {
+    return this.options.store.ownership.term(partitionOf(rootOf(actorId))) !== undefined;
+  }
+
+  /** The actor as last committed, if it is in memory. */
+  cachedView(actorId: string): View | undefined {
+    const rootId = rootOf(actorId);
+    return this.#cache.get(rootId, this.options.store.ownership.term(partitionOf(rootId)))?.actors.get(actorId)
+      ?.committed;
+  }
+
+  /** Takes this worker's share of the actors, and marks what their last owner left in flight as unknown. */
+  async join(): Promise<void> {
+    await this.options.store.ownership.join({
+      acquired: (partitions) => {
+        if (!this.#started) return;
+        void this.#sweeper.sweep(partitions, Busy.waiting);
+        this.#waker.poller.request();
+        this.#mail();
+      },
+      lost: (partitions) => this.#lost(partitions),
+      handOver: (partitions, release) => this.#handOver(partitions, release),
+      mail: () => this.#started && this.#mail(),
+    });
+    await this.#sweeper.sweep(this.#owned(), this.restored ? Busy.waiting : Busy.dispatching);
+  }
+
+  /** Lets timers fire and messages flow. */
+  start(): void {
+    this.#started = true;
+    this.#waker.start();
+    this.#mail();
+  }
+
+  /** Gives each actor with open effects a turn, because something that held them back has gone. */
+  resumeEffects(): void {
+    void this.#sweeper.sweep(this.#owned(), Busy.waiting);
+  }
+
+  reopen(): void {
+    this.restored = false;
+    this.resumeEffects();
+  }
+
+  /** Looks at the timers again, in case the wall clock has jumped. */
+  checkTimers(): void {
+    this.#waker.poller.request();
+  }
+
+  /** Stops the subscriptions, reconcilers and reads of these machines' actors. Their writes run on. */
+  stopJobs(machines: (machine: string) => boolean): void {
+    this.#jobs.stopWhere((family) => machines(machineOf(family)));
+  }
+
+  /** Waits, until `signal` aborts, for these machines' running effects to end and be committed. None may be starting. */
+  async drain(machines: (machine: string) => boolean, signal: AbortSignal): Promise<void> {
+    const ours = (family: Family): boolean => machines(machineOf(family));
+    await this.#until(signal, Promise.all(this.#lanes.map((lane) => lane.settled())));
+    this.#jobs.stopWhere((family, { kind }) => ours(family) && kind !== 'read');
+    const running = (): boolean =>
+      [...this.#runs.values()].some((run) => !run.expired && ours(run.family)) || this.#jobs.some(ours);
+    while (running() && !signal.aborted) await sleep(systemClock, DRAIN_POLL_MS, signal);
+    this.#jobs.stopWhere(ours);
+  }
+
+  /** Resolves when what was sent to the actor's family before this call has had its chance to commit. */
+  async caughtUp(actorId: string): Promise<void> {
+    const lane = this.#laneOf(partitionOf(rootOf(actorId)));
+    await lane.attempted();
+    await lane.attempted();
+  }
+
+  /** Resolves when nothing more will happen until the clock moves or an effect ends. */
+  async idle(): Promise<void> {
+    for (;;) {
+      await setImmediate();
+      const lanes = this.#lanes.filter((lane) => lane.working).map((lane) => lane.attempted());
+      const work = [...lanes, ...this.#pollers.flatMap(({ running }) => running ?? [])];
+      if (work.length === 0) return;
+      await Promise.all(work);
+    }
+  }
+
+  /** Commits what is queued, for as long as `signal` allows, then stops. A write still running is left unproven. */
+  async stop(signal: AbortSignal): Promise<void> {
+    this.#started = false;
+    this.#waker.stop();
+    this.#limiter.stop();
+    const pollers = this.#pollers.map((poller) => poller.stop());
+    await this.#until(signal, this.idle());
+    await Promise.all([...pollers, ...this.#lanes.map((lane) => lane.stop())]);
+    this.#jobs.stopWhere(() => true);
+    for (const { call } of this.#runs.values()) call.abort();
+  }
+
+  async #until(signal: AbortSignal, work: Promise<unknown>): Promise<void> {
+    if (!signal.aborted) await Promise.race([work, once(signal, 'abort')]);
+  }
+
+  #laneOf(partition: number): Lane {
+    return this.#lanes[partition % this.#lanes.length]!;
+  }
+
+  #owned(): number[] {
+    const { ownership } = this.options.store;
+    return Array.from({ length: PARTITIONS }, (_, no) => no).filter((no) => ownership.term(no) !== undefined);
+  }
+
+  #mail(): void {
+    this.#inbox.poller.request();
+    this.callers.poller.request();
+    this.options.mail();
+  }
+
+  #lost(partitions: number[]): void {
+    this.#jobs.stopWhere((family) => partitions.includes(partitionOf(family.rootId)));
+    this.options.mail();
+  }
+
+  /** A partition moves only when none of its writes is running, so that moving it makes no unknown. */
+  async #handOver(partitions: number[], release: (partition: number) => void): Promise<void> {
+    const settled = (): Promise<unknown> => Promise.all(this.#lanes.map((lane) => lane.settled()));
+    const resting = (): number[] => {
+      const running = new Set([...this.#runs.values()].map(({ family }) => partitionOf(family.rootId)));
+      return partitions.filter((partition) => !running.has(partition));
+    };
+    for (const partition of partitions) this.#leaving.add(partition);
+    await settled();
+    const deadline = AbortSignal.timeout(HAND_OVER_MS);
+    while (resting().length < partitions.length && !deadline.aborted) await sleep(systemClock, DRAIN_POLL_MS);
+    const released = resting();
+    for (const partition of released) release(partition);
+    await settled();
+    this.#lost(released);
+    this.#leaving.clear();
+    if (released.length < partitions.length) this.resumeEffects();
+  }
+
+  #committed({ draft, turns, inputs, forwarded }: Cycle): void {
+    const { store, report, supervision, stepped } = this.options;
+    const owns = (family: Family): boolean =>
+      store.ownership.term(partitionOf(family.rootId)) === turns.get(family.rootId)?.term;
+    const crashed = (family: Family, actor: Actor, quarantined: boolean): void => {
+      if (!supervision.crashed(machineOf(family), actor.id, quarantined)) return;
+      this.#jobs.stopWhere((other, posting) => other.rootId === family.rootId && startedAfter(posting.actor, actor));
+    };
+    for (const { actor, view } of draft.steps) actor.committed = view;
+    for (const { turn, term } of turns.values()) this.#cache.keep(turn.family, term);
+    for (const { command, rootId } of forwarded)
+      if (command.request) this.callers.markForwarded(command.request, rootId);
+    for (const input of inputs) input.done?.(input.blocked);
+    releaseOutputs(draft.outputs, {
+      runs: this.#runs,
+      jobs: this.#jobs,
+      report,
+      mayAct: !this.restored,
+      owns,
+      crashed,
+    });
+    for (const { turn } of turns.values()) if (owns(turn.family)) this.#tendEffects(turn);
+    for (const { key } of draft.batch.released) this.#limiter.freed(key);
+    for (const { wake_at: at } of draft.batch.actors) if (at !== null) this.#waker.expect(at);
+    for (const step of draft.steps) stepped(step);
+    for (const { address, answer } of draft.answers) this.callers.answer(address, answer);
+    if (draft.batch.inbox.length > 0) this.#inbox.poller.request();
+    if (draft.batch.inbox.length + draft.batch.replies.length > 0) store.announce();
+  }
+
+  #tendEffects(turn: Turn): void {
+    const { family, ledger } = turn;
+    this.#jobs.sync(turn, this.mayDispatch(family));
+    for (const actor of family.actors.values()) {
+      for (const effect of actor.work.effects) {
+        const { id: effectId, limits } = effect;
+        if (limits && ledger.mayClaim(actor, effect)) this.#limiter.want({ effectId, rootId: family.rootId, limits });
+      }
+    }
+    if (nextTransaction(turn)) this.submit({ command: { type: 'wake', actorId: family.rootId } });
+  }
+}
+
+/** Whether `actor` is a later sibling of `crashed`, or descends from one. A root's children all come after it. */
+function startedAfter(actor: Actor, crashed: Actor): boolean {
+  if (!actor.parent) return false;
+  if (!crashed.parent) return true;
+  if (actor.parent.id !== crashed.parent.id) return startedAfter(actor.parent, crashed);
+  return actor.work.link!.no > crashed.work.link!.no;
+}

@@ -1,0 +1,37 @@
+import type { HoldfastError } from '../../base/errors.js';
+import type { Blocked } from '../../stores/slots.js';
+import type { Command } from '../commands.js';
+import type { Letter } from '../step/actor.js';
+
+/** A command on its way through a lane. */
+export interface Input {
+  command: Command;
+  /** An effect's result or error itself, which may hold more than its stored form. */
+  live?: Letter['live'];
+  /** The inbox row that it came from, and the term of ownership in which that was read. */
+  inbox?: { id: number; term: number };
+  /** Called once it is committed, passed on to another worker, or no longer this worker's business. */
+  done?(blocked: Blocked | undefined): void;
+  /** Called each time the store has refused it and it is put aside for later. */
+  stalled?(): void;
+}
+
+export interface Queued extends Input {
+  rootId: string;
+  partition: number;
+  queuedAt: number;
+  /** What the store said when it refused a commit that held only this. */
+  fault?: HoldfastError;
+  /** Its caller has been told that it failed, so it must not be tried again. */
+  dismissed?: boolean;
+  blocked?: Blocked;
+}
+
+export type Submit = (input: Input) => void;
+
+/** Whether it still matters once its family belongs to another worker. The rest, the new owner works out for itself. */
+export function isForwarded({ command, inbox }: Queued): boolean {
+  if (inbox) return false;
+  if (command.type === 'wake' || command.type === 'claim') return command.request !== undefined;
+  return command.type !== 'report' || command.ledgered;
+}

@@ -1,0 +1,73 @@
+import type { Reporter } from '../../base/report.js';
+import { noteOf } from '../commands.js';
+import type { Actor } from '../step/actor.js';
+import type { Output } from '../step/draft.js';
+import type { Family } from '../step/family.js';
+import { notDurable } from '../xstate/refs.js';
+import { encodeSnapshot } from '../xstate/snapshot.js';
+import type { JobBoard } from './job-board.js';
+import type { Runs } from './runs.js';
+
+export interface OutputParts {
+  runs: Runs;
+  jobs: JobBoard;
+  report: Reporter;
+  /** False between a restore and its reopening, when a plain action might be one that has run before. */
+  mayAct: boolean;
+  owns(family: Family): boolean;
+  crashed(family: Family, actor: Actor, quarantined: boolean): void;
+}
+
+/** Lets out, in order, what a commit's steps asked for. */
+export function releaseOutputs(outputs: Output[], parts: OutputParts): void {
+  const acted = new Set<Actor>();
+  for (const output of outputs) {
+    if (output.type === 'report') {
+      parts.report(output.report);
+    } else if (output.type === 'action') {
+      if (parts.mayAct) runAction(output, parts.report);
+      acted.add(output.actor);
+    } else if (output.type === 'crash') {
+      parts.crashed(output.family, output.actor, output.quarantined);
+    } else if (output.type === 'deliver') {
+      parts.jobs.deliver(output.family, output.effectId, output.event);
+    } else if (output.type === 'abort') {
+      parts.runs.abort(output.effectId);
+      parts.jobs.stop(output.family.rootId, output.effectId);
+    } else if (parts.owns(output.family)) {
+      const { family, actor, effect, link, spec } = output;
+      if (spec.kind === 'write' || spec.kind === 'promise') parts.runs.start(family, effect, link, spec);
+      else parts.jobs.start(family, actor, effect, link, spec);
+    }
+  }
+  for (const actor of acted) undoMutation(actor, parts.report);
+}
+
+function runAction({ family, actor, snapshot, name, run }: Output & { type: 'action' }, report: Reporter): void {
+  const failed = (error: unknown): void => {
+    const message = `The action "${name}" of "${actor.id}" failed after its step was committed: ${noteOf(error)}`;
+    report({ kind: 'callback.failed', message, actorId: actor.id, error });
+  };
+  family.acting = { address: actor.id, snapshot };
+  try {
+    const result = run();
+    if (result instanceof Promise) result.catch(failed);
+  } catch (error) {
+    failed(error);
+  } finally {
+    family.acting = undefined;
+  }
+}
+
+/** A change that a plain action made to the context would last only until the next restart, so it does not last. */
+function undoMutation(actor: Actor, report: Reporter): void {
+  if (!actor.live || actor.status !== 'active') return;
+  try {
+    if (encodeSnapshot(actor.live) === actor.snapshot) return;
+  } catch {
+    // It was storable before the action ran.
+  }
+  actor.live = undefined;
+  const error = notDurable('Changing the context in a plain action', 'The change was undone. Use assign.');
+  report({ kind: 'callback.failed', message: `Actor "${actor.id}": ${error.message}`, actorId: actor.id, error });
+}

@@ -1,0 +1,166 @@
+import type { Limit } from '../stores/slots.js';
+import type { ActorCondition, ActorStatus } from '../stores/tables.js';
+
+// These are stored as JSON. Fields that are called `event`, `input`, `output`, `error` or `snapshot` hold encoded text.
+
+export type EffectKind = 'read' | 'write' | 'promise' | 'subscription' | 'transaction' | 'hold';
+export type Outcome = 'done' | 'not-done' | 'failed';
+export type EffectStatus = 'pending' | 'dispatching' | 'unknown' | Outcome;
+export type Witness = 'run' | 'reconciler' | 'operator' | 'recovery';
+
+/** Where a machine starts some logic: the source's name, and the id that it gave the child if it gave one. */
+export interface Site {
+  src: string;
+  id?: string;
+}
+
+/** How a parent knows a child that it has started and not stopped. */
+export interface Link {
+  address: string;
+  /** The id in XState's sense: `ref.id`, and the end of the child's done and error events. */
+  id: string;
+  systemId?: string;
+  syncSnapshot?: true;
+}
+
+export interface Evidence {
+  at: number;
+  by: Witness;
+  outcome: Outcome | 'unknown';
+  note?: string;
+}
+
+export interface Effect {
+  /** Also the key that `run` and `reconcile` are given. */
+  id: string;
+  /** The actor that invoked it. When that one ends, an ancestor keeps the effect until it settles. */
+  actorId: string;
+  invokeId: string;
+  kind: EffectKind;
+  status: EffectStatus;
+  /** From the machine of the actor that keeps it, through any children that have ended, to its logic. */
+  path: Site[];
+  input: string;
+  createdAt: number;
+  /** Missing once the machine has stopped waiting for it: the effect is then abandoned. */
+  link?: Link;
+  limits?: Limit[];
+  /** The failed attempts of a read, and when the next may start. */
+  failures?: number;
+  retryAt?: number;
+  output?: string;
+  /** Why the output could not be stored. */
+  outputFault?: string;
+  error?: string;
+  evidence?: Evidence[];
+  /** Evidence that came later contradicts how it was settled. */
+  disputed?: true;
+  /** The unproven writes for which an abandoned hold keeps its slots. */
+  keptFor?: string[];
+}
+
+export interface Timer {
+  at: number;
+  /** Decides between timers of a family that are due together. */
+  order: number;
+  event: string;
+  to: string;
+  id?: string;
+  /** XState cancels only the latest timer with an id. */
+  superseded?: true;
+}
+
+export type Notice = 'result' | 'unknown' | 'granted';
+
+/** An event for an actor, or news of an effect, which becomes an event only when its turn comes. */
+export interface Message {
+  at: number;
+  event?: string;
+  effectId?: string;
+  notice?: Notice;
+  key?: string;
+  digest?: string;
+  /** The addresses of the callers who wait for it to be applied. */
+  requests?: string[];
+  /** It has crashed the actor. */
+  poison?: true;
+}
+
+export interface Cause {
+  code: string;
+  name: string;
+  message: string;
+  stack?: string;
+  /** The type of the event that the actor failed on. */
+  eventType?: string;
+  at: number;
+}
+
+/** The step that first started some logic that has no name. Running it again yields that logic. */
+export interface Origin {
+  /** Missing for the initial step. */
+  snapshot?: string;
+  event: string;
+}
+
+/** All that an actor stores beside its snapshot. */
+export interface Work {
+  /** How many children and effects it has started. */
+  started: number;
+  timers: Timer[];
+  effects: Effect[];
+  /** Messages that wait while it is paused, restarting or quarantined. */
+  held: Message[];
+  link?: Link & { site: Site; no: number };
+  /** A root's own. */
+  systemId?: string;
+  origins?: Record<string, Origin>;
+  paused?: true;
+  cause?: Cause;
+  restartAt?: number;
+  /** When it crashed lately. */
+  crashes?: number[];
+  /** No step has succeeded since the last crash. */
+  crashing?: true;
+}
+
+/** An actor as it stood after one step. */
+export interface View {
+  id: string;
+  seq: number;
+  status: ActorStatus;
+  condition: ActorCondition;
+  cause: Cause | undefined;
+  snapshot: string;
+}
+
+export type EntryKind =
+  | 'started'
+  | 'event'
+  | 'failed'
+  | 'stopped'
+  | 'crashed'
+  | 'quarantined'
+  | 'restarted'
+  | 'paused'
+  | 'resumed'
+  | 'migrated';
+
+/** Writes and plain promises may not be repeated, so they are the effects that the ledger keeps. */
+export function isLedgered(effect: { kind: EffectKind }): boolean {
+  return effect.kind === 'write' || effect.kind === 'promise';
+}
+
+export function isSettled(effect: Effect): boolean {
+  return effect.status === 'done' || effect.status === 'not-done' || effect.status === 'failed';
+}
+
+/** It may have reached the receiver, and nothing proves yet what became of it. */
+export function isUnproven(effect: Effect): boolean {
+  return isLedgered(effect) && (effect.status === 'dispatching' || effect.status === 'unknown');
+}
+
+/** The causes that go away by themselves once a program with a fitting machine loads the actor. */
+export function isStranded(cause: Cause | undefined): boolean {
+  return cause?.code === 'MACHINE_MISSING' || cause?.code === 'SNAPSHOT_UNFIT';
+}

@@ -1,0 +1,161 @@
+import type { AnyActorLogic } from 'xstate';
+import { HoldfastError } from '../../base/errors.js';
+import { type ActorCondition, type ActorRow, type ActorStatus, Busy } from '../../stores/tables.js';
+import { partitionOf, rootOf, uidOf } from '../ids.js';
+import { type Effect, isLedgered, isSettled, isStranded, type Message, type View, type Work } from '../records.js';
+import type { Live } from '../xstate/snapshot.js';
+
+/** A message on its way within a turn. `live` is the event or result itself, which spares decoding it. */
+export interface Letter extends Message {
+  live?: { value: unknown };
+  /** Not an event: the order to stop. */
+  stop?: true;
+  /** It goes ahead of the messages that the actor still holds. */
+  urgent?: boolean;
+}
+
+export function storedForm({ live: _live, urgent: _urgent, ...message }: Letter): Message {
+  return message;
+}
+
+export function parseWork(row: Pick<ActorRow, 'id' | 'work'>): Work {
+  try {
+    return JSON.parse(row.work) as Work;
+  } catch (cause) {
+    throw new HoldfastError('STORE_INVALID', `The stored row of actor "${row.id}" is damaged.`, {}, { cause });
+  }
+}
+
+export function viewOfRow(row: ActorRow): View {
+  const { id, seq, status, condition, snapshot } = row;
+  const hasCause = condition === 'quarantined' || condition === 'restarting';
+  return { id, seq, status, condition, snapshot, cause: hasCause ? parseWork(row).cause : undefined };
+}
+
+/** One machine or reducer in memory: its row, and what is derived from it. */
+export class Actor {
+  readonly id: string;
+  readonly uid: string;
+  readonly machine: string;
+  readonly createdAt: number;
+  readonly inputDigest: string | null;
+  readonly pruned: boolean;
+  version: string;
+  status: ActorStatus;
+  seq: number;
+  state: string;
+  snapshot: string;
+  work: Work;
+
+  readonly children = new Set<Actor>();
+  /** False once nothing can reach it through its parent. It is then no longer loaded with its family. */
+  attached = true;
+  /** Missing while it is stranded. */
+  logic: AnyActorLogic | undefined;
+  /** The decoded snapshot. Dropped whenever user code may have changed it in place. */
+  live: Live | undefined;
+  /** Logic that has no name, by the name that we gave it. */
+  inline: Map<string, AnyActorLogic> | undefined;
+  readonly mailbox: Letter[] = [];
+  /** While true, letters wait in the mailbox: an actor takes one step at a time. */
+  stepping = false;
+  /** What may be shown to the outside. */
+  committed: View | undefined;
+
+  constructor(
+    row: ActorRow,
+    readonly parent: Actor | undefined,
+    work: Work = parseWork(row),
+  ) {
+    this.id = row.id;
+    this.uid = row.uid;
+    this.machine = row.machine;
+    this.createdAt = row.created_at;
+    this.inputDigest = row.input_digest;
+    this.pruned = row.condition === 'pruned';
+    this.version = row.version;
+    this.status = row.status;
+    this.seq = row.seq;
+    this.state = row.state;
+    this.snapshot = row.snapshot;
+    this.work = work;
+  }
+
+  /** An actor before its first step. */
+  static create(
+    id: string,
+    machine: string,
+    version: string,
+    now: number,
+    parent?: Actor,
+    inputDigest?: string,
+  ): Actor {
+    const row = { id, machine, version, uid: uidOf(id, now), created_at: now, input_digest: inputDigest ?? null };
+    const blank = { status: 'active', seq: 0, state: 'null', snapshot: '' };
+    return new Actor({ ...row, ...blank } as ActorRow, parent, { started: 0, timers: [], effects: [], held: [] });
+  }
+
+  get condition(): ActorCondition {
+    const { cause, restartAt, paused } = this.work;
+    if (this.pruned) return 'pruned';
+    if (cause && restartAt === undefined) return 'quarantined';
+    if (paused) return 'paused';
+    return cause ? 'restarting' : 'running';
+  }
+
+  /** It takes no step, fires no timer and starts no effect. */
+  get halted(): boolean {
+    return this.work.paused === true || this.work.cause !== undefined;
+  }
+
+  view(): View {
+    const { id, seq, status, condition, snapshot } = this;
+    return { id, seq, status, condition, snapshot, cause: this.work.cause };
+  }
+
+  toRow(now: number): ActorRow {
+    const rootId = rootOf(this.id);
+    const atRest = !this.parent && this.status !== 'active' && this.work.effects.length === 0;
+    return {
+      id: this.id,
+      family: this.parent && this.attached ? rootId : null,
+      part: partitionOf(rootId),
+      uid: this.uid,
+      machine: this.machine,
+      version: this.version,
+      status: this.status,
+      condition: this.condition,
+      state: this.state,
+      seq: this.seq,
+      busy: this.#busy(),
+      wake_at: this.wakeAt(),
+      created_at: this.createdAt,
+      updated_at: now,
+      finished_at: atRest ? now : null,
+      input_digest: this.inputDigest,
+      snapshot: this.snapshot,
+      work: JSON.stringify(this.work),
+    };
+  }
+
+  /** When it next has something to do by the clock alone. */
+  wakeAt(): number | null {
+    const { paused, cause, restartAt, timers, effects } = this.work;
+    if (paused) return null;
+    if (cause) return restartAt ?? null;
+    let at = Infinity;
+    for (const timer of timers) at = Math.min(at, timer.at);
+    for (const effect of effects) at = Math.min(at, effect.retryAt ?? Infinity);
+    return at === Infinity ? null : at;
+  }
+
+  #busy(): number {
+    const { effects, cause } = this.work;
+    if (effects.some((effect) => isLedgered(effect) && effect.status === 'dispatching')) return Busy.dispatching;
+    return isStranded(cause) || effects.some(needsProcess) ? Busy.waiting : Busy.no;
+  }
+}
+
+function needsProcess(effect: Effect): boolean {
+  return !isSettled(effect) && !(effect.kind === 'hold' && effect.status === 'dispatching');
+}

@@ -1,0 +1,128 @@
+import { HoldfastError } from '../../base/errors.js';
+import { describeMachine } from '../catalog.js';
+import type { Command, CommandOf } from '../commands.js';
+import { isReplyAddress } from '../ids.js';
+import { isStranded } from '../records.js';
+import type { Actor, Letter } from './actor.js';
+import { receiptKey } from './draft.js';
+import { applyReport, applyResolve } from './findings.js';
+import { quarantinedError } from './halts.js';
+import type { Turn } from './turn.js';
+
+/** A paused or restarting actor refuses more events from callers when it holds this many. */
+export const MAX_HELD = 10_000;
+
+export function notFound(actorId: string): HoldfastError {
+  return new HoldfastError('ACTOR_NOT_FOUND', `There is no actor "${actorId}".`, { actorId });
+}
+
+/** Applies a command to its family. A refusal changes nothing, and is the caller's answer. */
+export function applyCommand(turn: Turn, command: Command, live?: Letter['live']): void {
+  const { draft } = turn;
+  try {
+    if (command.type === 'send') send(turn, command);
+    else if (command.type === 'report') applyReport(turn, command, live);
+    else draft.answer(command.request, { value: decide(turn, command) });
+  } catch (error) {
+    if (!(error instanceof HoldfastError) || error.code === 'STORE_INVALID') throw error;
+    if (command.request) return draft.answer(command.request, { error });
+    draft.audit(command.actorId, 'undeliverable', { reason: error.message, command });
+    const message = `A message to "${command.actorId}" could not be delivered, and is in the audit log: ${error.message}`;
+    draft.report({ kind: 'message.undeliverable', message, actorId: command.actorId, error });
+  }
+}
+
+/** Gives whether the command changed anything. */
+function decide(turn: Turn, command: Command): boolean {
+  switch (command.type) {
+    case 'start':
+      return start(turn, command);
+    case 'resolve':
+      return applyResolve(turn, command);
+    case 'pause':
+    case 'resume':
+    case 'cancel':
+    case 'retry':
+      return control(turn, command);
+    default:
+      return false;
+  }
+}
+
+function start(turn: Turn, command: CommandOf<'start'>): boolean {
+  const { actorId } = command;
+  const { root } = turn.family;
+  if (root) {
+    if (root.machine === command.machine && root.inputDigest === command.digest) return false;
+    const other = root.machine === command.machine ? 'other input' : `the machine "${root.machine}"`;
+    throw new HoldfastError('CONFLICT', `Actor "${actorId}" was started with ${other}. Use a new id.`, { actorId });
+  }
+  const machine = turn.world.catalog.find(command.machine, command.version);
+  if (!machine) {
+    const name = describeMachine(command.machine, command.version);
+    throw new HoldfastError('MACHINE_MISSING', `The worker that owns "${actorId}" has no machine ${name}.`);
+  }
+  turn.lifecycle.startRoot(machine, command);
+  return true;
+}
+
+function send(turn: Turn, { actorId, event, key, digest, request, from }: CommandOf<'send'>): void {
+  const { family, draft } = turn;
+  if (from !== undefined && !family.findEffect(from)) return;
+  if (!family.root && !isReplyAddress(actorId)) throw notFound(actorId);
+  const actor = family.actors.get(actorId);
+  const receipt = key === undefined ? undefined : draft.receipts.get(receiptKey(actorId, key));
+  const held = key === undefined ? undefined : actor?.work.held.find((message) => message.key === key);
+  const earlier = receipt ?? held;
+  if (earlier && earlier.digest !== digest) {
+    throw new HoldfastError('CONFLICT', `The key "${key}" was used for another event to "${actorId}".`, {
+      actorId,
+      key,
+    });
+  }
+  if (receipt) return draft.answer(request, { value: { changed: receipt.changed === 1, duplicate: true } });
+  if (actor && request) {
+    if (actor.condition === 'quarantined') throw quarantinedError(actor, held !== undefined);
+    if (held) {
+      held.requests = [...(held.requests ?? []), request];
+      return void draft.changed.add(actor);
+    }
+    if (actor.work.held.length >= MAX_HELD) {
+      throw new HoldfastError(
+        'LIMIT_EXCEEDED',
+        `Actor "${actorId}" is ${actor.condition} and holds ${MAX_HELD} events already.`,
+      );
+    }
+  }
+  // Nothing can be applied to a pruned actor, and a receipt for it would never be pruned.
+  const keyed = family.root?.pruned ? {} : { key, digest };
+  turn.route(actorId, { at: draft.now, event, requests: request === undefined ? undefined : [request], ...keyed });
+}
+
+function control(turn: Turn, command: CommandOf<'pause' | 'resume' | 'cancel' | 'retry'>): boolean {
+  const actor = turn.family.actors.get(command.actorId);
+  if (!actor) throw notFound(command.actorId);
+  if (actor.status !== 'active') return false;
+  if (command.type === 'retry') return retry(turn, actor, command);
+  if (command.type === 'cancel') turn.lifecycle.cancel(actor);
+  else if (!turn.halts.setPaused(actor, command.type === 'pause')) return false;
+  turn.draft.audit(actor.id, command.type, command.decision);
+  return true;
+}
+
+function retry(turn: Turn, actor: Actor, { decision, discard }: CommandOf<'retry'>): boolean {
+  const { work } = actor;
+  if (actor.condition !== 'quarantined') return false;
+  // Loading it has just tried again, so nothing but another program can help.
+  if (isStranded(work.cause)) throw new HoldfastError(work.cause!.code as 'SNAPSHOT_UNFIT', work.cause!.message);
+  if (discard && work.held[0]?.poison && work.held[0].notice === 'result') {
+    const message = `Actor "${actor.id}" failed on the result of an effect, and would wait for ever without it. Fix the machine, or cancel.`;
+    throw new HoldfastError('INVALID_INPUT', message);
+  }
+  const discarded = discard && work.held[0]?.poison ? work.held.shift() : undefined;
+  turn.draft.audit(actor.id, 'retry', { ...decision, cause: work.cause!.message, discarded: discarded?.event });
+  delete work.crashes;
+  delete work.crashing;
+  turn.halts.restart(actor);
+  return true;
+}

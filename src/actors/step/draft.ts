@@ -1,0 +1,128 @@
+import type { Report } from '../../base/report.js';
+import { Batch } from '../../stores/batch.js';
+import type { ReceiptRow } from '../../stores/tables.js';
+import type { Catalog } from '../catalog.js';
+import type { Answer, Command } from '../commands.js';
+import { partitionOf, rootOf } from '../ids.js';
+import type { Effect, EntryKind, View } from '../records.js';
+import type { EffectSpec } from '../xstate/logic.js';
+import type { Live } from '../xstate/snapshot.js';
+import type { Actor } from './actor.js';
+import type { Family } from './family.js';
+
+/** All that a turn needs to know of the process that runs it. */
+export interface World {
+  readonly catalog: Catalog;
+  readonly epoch: string;
+  /** The store was restored from a backup and has not been reopened. */
+  readonly restored: boolean;
+  /** Whether the family may start effects now. */
+  mayDispatch(family: Family): boolean;
+  /** Whether this process has called the effect's `run` and not yet committed its end. */
+  isRunning(effectId: string): boolean;
+  /** Decides on a crash, given the earlier ones. With no `restartAt` the actor is quarantined. */
+  onCrash(family: Family, crashes: number[], crashing: boolean, now: number): { crashes: number[]; restartAt?: number };
+}
+
+/** What leaves the actors. None of it happens before the commit. */
+export type Output =
+  | { type: 'action'; family: Family; actor: Actor; snapshot: Live; name: string; run: () => unknown }
+  | {
+      type: 'dispatch';
+      family: Family;
+      actor: Actor;
+      effect: Effect;
+      spec: EffectSpec;
+      link: NonNullable<Effect['link']>;
+    }
+  | { type: 'deliver'; family: Family; effectId: string; event: string }
+  | { type: 'abort'; family: Family; effectId: string }
+  | { type: 'crash'; family: Family; actor: Actor; quarantined: boolean }
+  | { type: 'report'; report: Report };
+
+export interface Step {
+  actor: Actor;
+  view: View;
+  emitted: string[] | undefined;
+}
+
+/** The parts of a journal entry, each encoded already. */
+export interface Entry {
+  event?: string;
+  /** The top-level context fields that the step replaced. */
+  changes?: string;
+  emitted?: string[];
+}
+
+export const receiptKey = (actorId: string, key: string): string => `${actorId}\n${key}`;
+
+/** Collects the work of many turns for one commit. */
+export class Draft {
+  readonly batch = new Batch();
+  readonly outputs: Output[] = [];
+  readonly steps: Step[] = [];
+  readonly answers: { address: string; answer: Answer }[] = [];
+  readonly changed = new Set<Actor>();
+  /** Ledger rows and receipts that were read for this commit, or made in it. */
+  readonly ledger = new Map<string, Effect>();
+  readonly receipts = new Map<string, ReceiptRow>();
+  readonly #changedEffects = new Set<Effect>();
+  /** Roughly how much the commit will write. */
+  chars = 0;
+
+  constructor(public now: number) {}
+
+  journal(actor: Actor, kind: EntryKind, { event, changes, emitted }: Entry = {}): void {
+    actor.seq++;
+    const view = actor.view();
+    let entry = `{"kind":"${kind}","value":${actor.state},"status":"${view.status}","condition":"${view.condition}"`;
+    if (event) entry += `,"event":${event}`;
+    if (changes) entry += `,"changes":${changes}`;
+    if (emitted?.length) entry += `,"emitted":[${emitted.join(',')}]`;
+    if (view.cause) entry += `,"cause":${JSON.stringify(view.cause)}`;
+    this.batch.journal.push({ uid: actor.uid, seq: actor.seq, at: this.now, entry: `${entry}}` });
+    this.steps.push({ actor, view, emitted });
+    this.chars += entry.length + (this.changed.has(actor) ? 0 : actor.snapshot.length);
+    this.changed.add(actor);
+  }
+
+  record(effect: Effect): void {
+    this.ledger.set(effect.id, effect);
+    this.#changedEffects.add(effect);
+  }
+
+  receipt(actorId: string, key: string, digest: string, changed: boolean): void {
+    const row = { actor_id: actorId, key, digest, changed: Number(changed), at: this.now };
+    this.receipts.set(receiptKey(actorId, key), row);
+    this.batch.receipts.push(row);
+  }
+
+  /** Queues a command for whichever worker owns its actor. */
+  post(command: Command): void {
+    const body = JSON.stringify(command);
+    this.chars += body.length;
+    this.batch.inbox.push({ part: partitionOf(rootOf(command.actorId)), body });
+  }
+
+  answer(address: string | undefined, answer: Answer): void {
+    if (address !== undefined) this.answers.push({ address, answer });
+  }
+
+  audit(actorId: string, action: string, details: object): void {
+    this.batch.audit.push({ at: this.now, actor_id: actorId, action, body: JSON.stringify(details) });
+  }
+
+  report(report: Report): void {
+    this.outputs.push({ type: 'report', report });
+  }
+
+  /** Writes each changed actor and effect once, however many steps it took. */
+  seal(): void {
+    for (const actor of this.changed) this.batch.actors.push(actor.toRow(this.now));
+    for (const effect of this.#changedEffects) {
+      const status = effect.disputed ? 'disputed' : effect.status;
+      const body = JSON.stringify({ ...effect, link: undefined, limits: undefined });
+      this.batch.effects.push({ id: effect.id, actor_id: effect.actorId, status, at: this.now, body });
+    }
+  }
+}

@@ -1,0 +1,162 @@
+import type { AnyEventObject } from 'xstate';
+import { decode } from '../../base/decode.js';
+import type { HoldfastError } from '../../base/errors.js';
+import type { ActorRow } from '../../stores/tables.js';
+import { parentOf } from '../ids.js';
+import type { Effect } from '../records.js';
+import { addressOf, Ref, type RefHost, unreadable } from '../xstate/refs.js';
+import { createSystem, type SystemHooks } from '../xstate/scope.js';
+import { type Live, restoreSnapshot, type Stored } from '../xstate/snapshot.js';
+import { Actor } from './actor.js';
+
+/** What the turn in progress does for the machines that it is running. */
+export interface TurnHooks extends Pick<SystemHooks, 'born' | 'microstep' | 'schedule' | 'cancel'> {
+  relay(address: string, event: AnyEventObject): void;
+  /** The snapshot of a child that has been constructed and not yet started. */
+  newborn(address: string): Live | undefined;
+  refuse(error: HoldfastError): void;
+}
+
+/** Sends an event from code that runs outside any step. It is durable only once it has been applied. */
+export type Post = (address: string, event: AnyEventObject) => void;
+
+export interface Kept {
+  actor: Actor;
+  effect: Effect;
+}
+
+/**
+ * A root actor and its descendants. They are loaded, stepped and committed together, so that events pass between
+ * them in the very order that XState would deliver them in memory.
+ */
+export class Family implements RefHost {
+  /** Parents come before their children. */
+  readonly actors = new Map<string, Actor>();
+  /** One object for each address, so that references can be compared. */
+  readonly refs = new Map<string, Ref>();
+  /** By `systemId`. Replaced and never changed, so that a failed step can put the old one back. */
+  registry: ReadonlyMap<string, Ref> = new Map();
+  /** Set while machines run. */
+  turn: TurnHooks | undefined;
+  /** Set while the plain actions of a commit run, when memory holds exactly what was committed. */
+  acting: { address: string; snapshot: Live } | undefined;
+  /** False until the first turn has checked what the last owner left. */
+  recovered = false;
+  lastTimerOrder = 0;
+  #system: object | undefined;
+
+  constructor(
+    readonly rootId: string,
+    rows: ActorRow[],
+    private readonly post: Post,
+  ) {
+    for (const row of rows.toSorted((a, b) => a.id.length - b.id.length)) {
+      const actor = new Actor(row, this.actors.get(parentOf(row.id) ?? ''));
+      actor.committed = actor.view();
+      this.add(actor);
+      for (const { order } of actor.work.timers) this.lastTimerOrder = Math.max(this.lastTimerOrder, order);
+      this.#registerStored(actor);
+    }
+  }
+
+  #registerStored(actor: Actor): void {
+    const { link, systemId, effects } = actor.work;
+    const own = link ?? { address: actor.id, id: actor.id, systemId };
+    const links = effects.flatMap((effect) => effect.link ?? []);
+    for (const { address, id } of [own, ...links]) this.ref(address, id);
+    if (actor.status !== 'active') return;
+    for (const each of [own, ...links]) if (each.systemId) this.register(each.systemId, this.ref(each.address));
+  }
+
+  get root(): Actor | undefined {
+    return this.actors.get(this.rootId);
+  }
+
+  add(actor: Actor): void {
+    this.actors.set(actor.id, actor);
+    actor.parent?.children.add(actor);
+  }
+
+  detach(actor: Actor): void {
+    actor.attached = false;
+    actor.parent?.children.delete(actor);
+    this.actors.delete(actor.id);
+    this.refs.delete(actor.id);
+  }
+
+  findEffect(effectId: string): Kept | undefined {
+    for (const actor of this.actors.values()) {
+      const effect = actor.work.effects.find(({ id }) => id === effectId);
+      if (effect) return { actor, effect };
+    }
+    return undefined;
+  }
+
+  /** The effect that a child reference stands for. */
+  effectAt(address: string): Kept | undefined {
+    const actor = this.actors.get(parentOf(address) ?? '');
+    const effect = actor?.work.effects.find(({ link }) => link?.address === address);
+    return actor && effect && { actor, effect };
+  }
+
+  readonly ref = (address: string, id = address): Ref => {
+    let ref = this.refs.get(address);
+    if (!ref) this.refs.set(address, (ref = new Ref(address, id, this)));
+    return ref;
+  };
+
+  decode(text: string): unknown {
+    return decode(text, this.ref);
+  }
+
+  liveOf(actor: Actor): Live {
+    if (!actor.logic) throw unreadable(actor.id);
+    return (actor.live ??= restoreSnapshot(actor.logic, this.decode(actor.snapshot) as Stored, actor.status));
+  }
+
+  register(systemId: string, ref: Ref): void {
+    if ((this.registry.get(systemId) ?? ref) !== ref)
+      throw new Error(`Actor with system ID '${systemId}' already exists.`);
+    this.registry = new Map(this.registry).set(systemId, ref);
+  }
+
+  unregister(gone: (address: string) => boolean): void {
+    if (this.registry.size === 0) return;
+    this.registry = new Map([...this.registry].filter(([, ref]) => !gone(ref.sessionId)));
+  }
+
+  get system(): object {
+    return (this.#system ??= createSystem({
+      registry: () => this.registry,
+      register: (systemId, ref) => this.register(systemId, ref),
+      unregister: (ref) => this.unregister((address) => address === ref.sessionId),
+      relay: (_, target, event) => this.send(addressOf(target), event),
+      born: (newborn) => this.turn?.born(newborn),
+      microstep: () => this.turn?.microstep(),
+      schedule: (...args) => this.turn?.schedule(...args),
+      cancel: (source, id) => this.turn?.cancel(source, id),
+    }));
+  }
+
+  send(address: string, event: AnyEventObject): void {
+    if (this.turn) this.turn.relay(address, event);
+    else this.post(address, event);
+  }
+
+  getSnapshot(address: string): Live {
+    if (this.acting?.address === address) return this.acting.snapshot;
+    const actor = this.turn || this.acting ? this.actors.get(address) : undefined;
+    if (actor?.logic) return this.liveOf(actor);
+    return this.turn?.newborn(address) ?? this.refuse(unreadable(address));
+  }
+
+  parent(address: string): Ref | undefined {
+    const parentId = parentOf(address);
+    return parentId === undefined ? undefined : this.ref(parentId);
+  }
+
+  refuse(error: HoldfastError): never {
+    this.turn?.refuse(error);
+    throw error;
+  }
+}

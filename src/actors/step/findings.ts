@@ -1,0 +1,74 @@
+import { HoldfastError } from '../../base/errors.js';
+import type { CommandOf, Finding } from '../commands.js';
+import { type Effect, isLedgered, isSettled } from '../records.js';
+import type { Letter } from './actor.js';
+import type { Turn } from './turn.js';
+
+function contradicts(effect: Effect, { outcome }: Finding): boolean {
+  return outcome !== 'unknown' && (outcome === 'done') !== (effect.status === 'done');
+}
+
+/** Takes in what an effect's `run` or reconciler found. */
+export function applyReport(turn: Turn, command: CommandOf<'report'>, live: Letter['live']): void {
+  const { finding } = command;
+  const kept = turn.family.findEffect(finding.effectId);
+  if (!command.ledgered) {
+    // An attempt that was given up, or that has been followed by another, says nothing.
+    if (kept?.effect.status !== 'dispatching' || kept.effect.failures !== command.failures) return;
+    if (finding.outcome !== 'failed' || !turn.ledger.retryRead(kept)) turn.ledger.settle(kept, finding, live);
+    return;
+  }
+  const effect = kept?.effect ?? turn.draft.ledger.get(finding.effectId);
+  if (!effect)
+    return turn.draft.audit(command.actorId, 'late-result', { ...finding, output: undefined, error: undefined });
+  if (isSettled(effect)) return recordLate(turn, effect, finding);
+  // Our own `run` could still get through after the receiver said that it had seen nothing.
+  if (finding.by === 'reconciler' && finding.outcome === 'not-done' && turn.world.isRunning(effect.id)) return;
+  turn.ledger.settle(kept!, finding, live);
+}
+
+function recordLate(turn: Turn, effect: Effect, finding: Finding): void {
+  if (finding.by === 'reconciler' && !contradicts(effect, finding)) return;
+  turn.ledger.addEvidence(effect, finding);
+  const keeper = turn.family.findEffect(effect.id)?.actor;
+  if (keeper) turn.draft.changed.add(keeper);
+  if (!contradicts(effect, finding)) return;
+  effect.disputed = true;
+  const message = `Effect ${effect.id} of "${effect.actorId}" was settled as ${effect.status}, but its ${finding.by} now says ${finding.outcome}.`;
+  turn.draft.report({ kind: 'effect.disputed', message, actorId: effect.actorId });
+}
+
+/** Takes in an operator's decision. False if the ledger said so already. */
+export function applyResolve(turn: Turn, { finding, decision, actorId }: CommandOf<'resolve'>): boolean {
+  const { effectId, outcome } = finding;
+  const kept = turn.family.findEffect(effectId);
+  const effect = kept?.effect ?? turn.draft.ledger.get(effectId);
+  if (!effect) throw new HoldfastError('EFFECT_NOT_FOUND', `There is no effect ${effectId}.`, { effectId });
+  const was = effect.disputed ? 'disputed' : effect.status;
+  const suppliesOutput = effect.outputFault !== undefined && outcome === 'done';
+  if (!isLedgered(effect) && !suppliesOutput) {
+    throw new HoldfastError('INVALID_INPUT', `Effect ${effectId} is a ${effect.kind}, which settles by itself.`);
+  }
+  if (
+    effect.status === 'dispatching' ||
+    (outcome === 'not-done' && !isSettled(effect) && turn.world.isRunning(effectId))
+  ) {
+    const message = `Effect ${effectId} is still running here, and may yet succeed. Wait until its run has ended.`;
+    throw new HoldfastError('EFFECT_RUNNING', message, { effectId });
+  }
+  if (isSettled(effect) && !effect.disputed && !suppliesOutput) {
+    if (!contradicts(effect, finding)) return false;
+    throw new HoldfastError('CONFLICT', `Effect ${effectId} is already settled as ${effect.status}.`, { effectId });
+  }
+  turn.draft.audit(actorId, 'resolve', { ...decision, effectId, was, outcome });
+  if (!isSettled(effect)) {
+    turn.ledger.settle(kept!, finding);
+    return true;
+  }
+  // The machine may have acted on the first settlement, so it gets no second event.
+  if (isLedgered(effect)) turn.ledger.addEvidence(effect, finding);
+  const output = finding.output ?? effect.output;
+  Object.assign(effect, { status: outcome, output, error: finding.error, outputFault: undefined, disputed: undefined });
+  if (kept) turn.draft.changed.add(kept.actor);
+  return true;
+}

@@ -1,0 +1,190 @@
+import type { AnyActorLogic, AnyActorScope, AnyEventObject } from 'xstate';
+import { encode } from '../../base/encode.js';
+import { HoldfastError } from '../../base/errors.js';
+import type { Limit } from '../../stores/slots.js';
+import { versionOf } from '../catalog.js';
+import { childId, parentOf, SEPARATOR } from '../ids.js';
+import type { Link, Origin, Site } from '../records.js';
+import { type EffectSpec, isMachine, specOf } from '../xstate/logic.js';
+import { addressOf, type Ref } from '../xstate/refs.js';
+import { type Action, adopt, createScope, giveScope, type Newborn } from '../xstate/scope.js';
+import { encodeSnapshot, type Live } from '../xstate/snapshot.js';
+import { Actor, type Letter } from './actor.js';
+import type { Output } from './draft.js';
+import { inlineName, knownName } from './sources.js';
+import type { Turn } from './turn.js';
+
+export const MAX_FAMILY_DEPTH = 32;
+
+/** A child that a transition has constructed. It exists for the outside only once it is started. */
+export interface Birth {
+  parent: Actor;
+  link: Link;
+  site: Site;
+  no: number;
+  newborn: Newborn;
+  state: 'new' | 'started' | 'stopped';
+  /** What was sent to it before it started. */
+  mailbox: Letter[];
+  /** The initial step of a machine or reducer. */
+  frame?: Frame;
+  effect?: { spec: EffectSpec; input: string; limits: Limit[] | undefined };
+}
+
+/**
+ * One transition while it runs. It checks that all that the transition asks for can be stored, and keeps it aside,
+ * so that a transition which throws has changed nothing.
+ */
+export class Frame {
+  readonly scope: AnyActorScope;
+  readonly deferred: (() => void)[] = [];
+  readonly actions: Output[] = [];
+  readonly emitted: string[] = [];
+  readonly births: Birth[] = [];
+  /** Logic without a name that this step is the first to start. */
+  inline: Map<string, AnyActorLogic> | undefined;
+  origin: Origin | undefined;
+  /** Whether any action ran, which is a change even if the snapshot is the same. */
+  acted = false;
+  live!: Live;
+  snapshot!: string;
+  changes: string | undefined;
+
+  /** `before` is missing for the initial step. */
+  constructor(
+    private readonly turn: Turn,
+    readonly actor: Actor,
+    readonly event: AnyEventObject,
+    readonly before: Live | undefined,
+    self: Ref = turn.family.ref(actor.id),
+  ) {
+    this.scope = createScope(self, turn.family.system, {
+      action: (action) => turn.checked(() => this.#take(action)),
+      defer: (work) => void this.deferred.push(work),
+      emit: (emitted) => turn.checked(() => this.#emit(emitted)),
+      log: (...values) => this.#afterCommit('log', () => console.log(...values)),
+      stopChild: (child) => this.#stopChild(child),
+    });
+  }
+
+  get originId(): string {
+    return `${this.actor.uid}.${this.actor.seq}`;
+  }
+
+  #take(action: Action): void {
+    const { type, params } = action as {
+      type: string;
+      params: { event: AnyEventObject; to?: unknown; delay?: number };
+    };
+    this.acted = true;
+    if (type === 'xstate.emit') return this.#emit(params.event);
+    if (type === 'xstate.sendTo' && typeof params.to !== 'string') addressOf(params.to);
+    if (type === 'xstate.sendTo' || (type === 'xstate.raise' && params.delay !== undefined))
+      encode(params.event, 'event');
+    // XState holds an initial step's actions back until the actor starts.
+    if (this.before) this.#execute(action);
+    else this.deferred.push(() => this.#execute(action));
+  }
+
+  #execute({ type, exec, info, params }: Action): void {
+    if (type === 'xstate.stopChild') this.#stopChild(params);
+    else if (BUILT_IN.has(type)) exec!(info, params);
+    else if (exec) this.#afterCommit(type, () => exec(info, params));
+  }
+
+  #emit(event: AnyEventObject): void {
+    this.emitted.push(encode(event, 'emitted'));
+  }
+
+  #afterCommit(name: string, run: () => unknown): void {
+    const { family, draft } = this.turn;
+    const output: Output = { type: 'action', family, actor: this.actor, snapshot: this.before ?? this.live, name, run };
+    (this.before ? this.actions : draft.outputs).push(output);
+  }
+
+  #stopChild(child: unknown): void {
+    if (!child) return;
+    const address = addressOf(child);
+    if (parentOf(address) !== this.actor.id) {
+      throw new Error(`Cannot stop child actor ${address} of ${this.actor.id} because it is not a child`);
+    }
+    // At once, so that a child which takes its place in this same step can have its systemId.
+    this.turn.family.unregister((other) => other === address || other.startsWith(address + SEPARATOR));
+    const birth = this.turn.births.get(address);
+    if (birth?.state === 'new') birth.state = 'stopped';
+    else this.deferred.push(() => this.turn.lifecycle.stop(address));
+  }
+
+  /** Gives an identity to a child that XState is constructing. */
+  adopt(newborn: Newborn): Birth {
+    const { family } = this.turn;
+    const { id: givenId, systemId, syncSnapshot } = newborn.options;
+    const no = this.actor.work.started + this.births.length + 1;
+    const id = givenId === undefined ? `x:${no}` : String(givenId);
+    const address = childId(this.actor.id, id, no);
+    const link: Link = { address, id, systemId, syncSnapshot: syncSnapshot || undefined };
+    const site: Site = { src: this.#nameOf(newborn), id: givenId === undefined ? undefined : id };
+    const birth: Birth = { parent: this.actor, link, site, no, newborn, state: 'new', mailbox: [] };
+    const ref = adopt(newborn, address, id, family, () => this.turn.lifecycle.start(birth));
+    family.refs.set(address, ref);
+    this.births.push(birth);
+
+    const spec = specOf(newborn.logic);
+    const { input } = newborn.options;
+    if (spec) {
+      const limits = 'limits' in spec ? spec.limits(input) : [];
+      birth.effect = { spec, input: encode(input, 'input'), limits: limits.length > 0 ? limits : undefined };
+    } else {
+      birth.frame = new Frame(this.turn, this.#childActor(birth), { type: 'xstate.init', input }, undefined, ref);
+      giveScope(newborn, birth.frame.scope);
+    }
+    return birth;
+  }
+
+  #childActor({ link, site, no, newborn: { logic } }: Birth): Actor {
+    if (link.address.split(SEPARATOR).length > MAX_FAMILY_DEPTH) {
+      throw new HoldfastError(
+        'LIMIT_EXCEEDED',
+        `Children may nest ${MAX_FAMILY_DEPTH} deep, and "${link.id}" is deeper.`,
+      );
+    }
+    const [machine, version] = isMachine(logic) ? [logic.id, versionOf(logic)] : ['(reducer)', ''];
+    const child = Actor.create(link.address, machine, version, this.turn.draft.now, this.actor);
+    child.logic = logic;
+    child.work.link = { ...link, site, no };
+    return child;
+  }
+
+  #nameOf({ src, logic }: Newborn): string {
+    if (typeof src === 'string') return src;
+    const known = knownName(this.turn.world.catalog, this.actor, logic);
+    if (known !== undefined) return known;
+    this.origin ??= { snapshot: this.before && this.actor.snapshot, event: encode(this.event, 'event') };
+    const name = inlineName(this.originId, this.births.length, logic);
+    (this.inline ??= new Map()).set(name, logic);
+    return name;
+  }
+
+  /** Takes the transition's result. Throws if it, or a new child's first snapshot, cannot be stored. */
+  conclude(live: Live): void {
+    this.live = live;
+    this.snapshot = encodeSnapshot(live);
+    this.changes = encodeChanges(this.before?.context, live.context);
+    for (const { frame, newborn } of this.births) frame?.conclude(newborn._snapshot);
+  }
+}
+
+/** XState's own actions, which only defer work or call the scope. */
+const BUILT_IN = new Set(['xstate.raise', 'xstate.sendTo', 'xstate.cancel', 'xstate.spawnChild', 'xstate.log']);
+
+/** The top-level fields that differ. A context that is not a plain object is given whole. */
+export function encodeChanges(before: unknown, after: unknown): string | undefined {
+  if (before === after) return undefined;
+  if (!isRecord(before) || !isRecord(after)) return encode(after, 'context');
+  const changed = Object.entries(after).filter(([key, value]) => !Object.is(before[key], value) || !(key in before));
+  return changed.length > 0 ? encode(Object.fromEntries(changed), 'context') : undefined;
+}
+
+export function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && Object.getPrototypeOf(value) === Object.prototype;
+}

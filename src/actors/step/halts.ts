@@ -1,0 +1,118 @@
+import { HoldfastError } from '../../base/errors.js';
+import { noteOf } from '../commands.js';
+import type { Cause, EntryKind } from '../records.js';
+import { handles } from '../xstate/snapshot.js';
+import { type Actor, type Letter, storedForm } from './actor.js';
+import { dueTimers, fireTimer } from './timers.js';
+import type { Turn } from './turn.js';
+
+export function quarantinedError(actor: Actor, kept: boolean): HoldfastError {
+  const { cause } = actor.work;
+  const fate = kept
+    ? 'The event is kept, and is applied on retry.'
+    : 'The event was not stored. Retry or cancel the actor.';
+  const message = `Actor "${actor.id}" is quarantined: ${cause?.message.replace(/\.?$/, '.')} ${fate}`;
+  return new HoldfastError('ACTOR_QUARANTINED', message, { actorId: actor.id, cause: cause?.code, kept });
+}
+
+function causeOf(error: unknown, eventType: string | undefined, at: number): Cause {
+  const code = error instanceof HoldfastError ? error.code : 'STEP_FAILED';
+  const { name, stack } = error instanceof Error ? error : { name: 'Error', stack: undefined };
+  return { code, name, message: noteOf(error), stack: stack?.slice(0, 4000), eventType, at };
+}
+
+/** Crashes, quarantine and pauses: the ways in which an actor stands still with its row intact, and goes on again. */
+export class Halts {
+  constructor(private readonly turn: Turn) {}
+
+  hold(actor: Actor, letter: Letter): void {
+    const message = storedForm(letter);
+    actor.work.held.push(message);
+    this.turn.draft.changed.add(actor);
+    if (actor.condition === 'quarantined') this.#dismissCallers(actor, [message]);
+  }
+
+  /** A step has thrown. The actor is as it was before it. */
+  crash(actor: Actor, letter: Letter, eventType: string, error: unknown): void {
+    const { turn } = this;
+    const { work } = actor;
+    actor.live = undefined;
+    const ours = error instanceof HoldfastError;
+    const undone = turn.ledger.undoTransaction(actor, letter);
+    if (!ours && this.#ancestorHandles(actor, error)) {
+      turn.acknowledge(actor.id, letter, true);
+      return turn.lifecycle.end(actor, 'error', error);
+    }
+    if (!undone) work.held.unshift({ ...storedForm(letter), poison: true });
+    // What Holdfast itself refused would be refused again, so no restart is spent on it.
+    const verdict = ours
+      ? {}
+      : turn.world.onCrash(turn.family, work.crashes ?? [], work.crashing === true, turn.draft.now);
+    Object.assign(work, verdict, { crashing: true });
+    this.halt(actor, error, eventType);
+    turn.draft.outputs.push({ type: 'crash', family: turn.family, actor, quarantined: work.restartAt === undefined });
+  }
+
+  /** Where XState would let a parent's `onError` deal with the failure, so do we. */
+  #ancestorHandles(actor: Actor, error: unknown): boolean {
+    const { parent, work } = actor;
+    if (!parent?.logic || parent.status !== 'active') return false;
+    const event = { type: `xstate.error.actor.${work.link!.id}`, actorId: work.link!.id, error };
+    return handles(this.turn.family.liveOf(parent), event) || this.#ancestorHandles(parent, error);
+  }
+
+  /** Records the cause. Without a `restartAt`, that is quarantine. */
+  halt(actor: Actor, error: unknown, eventType?: string): void {
+    const { draft } = this.turn;
+    const cause = causeOf(error, eventType, draft.now);
+    actor.work.cause = cause;
+    const quarantined = actor.work.restartAt === undefined;
+    draft.journal(actor, quarantined ? 'quarantined' : 'crashed');
+    const what = quarantined ? 'is quarantined' : 'crashed and will restart';
+    const message = `Actor "${actor.id}" ${what}${eventType ? ` on event ${eventType}` : ''}: ${cause.message}`;
+    draft.report({ kind: quarantined ? 'actor.quarantined' : 'actor.crashed', message, actorId: actor.id, error });
+    if (quarantined) this.#dismissCallers(actor, actor.work.held);
+  }
+
+  #dismissCallers(actor: Actor, messages: Letter[]): void {
+    for (const message of messages) {
+      for (const request of message.requests ?? [])
+        this.turn.draft.answer(request, { error: quarantinedError(actor, true) });
+      delete message.requests;
+    }
+  }
+
+  /** Reloads a crashed actor. Its held messages wait for `release`. */
+  restart(actor: Actor): void {
+    delete actor.work.cause;
+    delete actor.work.restartAt;
+    actor.live = undefined;
+    this.turn.draft.journal(actor, 'restarted');
+  }
+
+  setPaused(actor: Actor, paused: boolean): boolean {
+    let changed = actor.status === 'active' && (actor.work.paused ?? false) !== paused;
+    if (changed) {
+      actor.work.paused = paused || undefined;
+      const kind: EntryKind = paused ? 'paused' : 'resumed';
+      this.turn.draft.journal(actor, kind);
+    }
+    for (const child of actor.children) changed = this.setPaused(child, paused) || changed;
+    return changed;
+  }
+
+  /**
+   * Applies the first of the messages that a running actor still holds, or a timer that came due before it.
+   * False when there is nothing left to do.
+   */
+  releaseOne(actor: Actor): boolean {
+    const message = actor.work.held[0];
+    if (!message || actor.halted) return false;
+    const [earlier] = message.poison ? [] : dueTimers([actor], message.at);
+    // A timer that this catching up has set counts from now, and so comes after every held message.
+    if (earlier && earlier.timer.at < this.turn.draft.now) fireTimer(this.turn, earlier);
+    else this.turn.deliver(actor, { ...actor.work.held.shift()!, urgent: true });
+    this.turn.draft.changed.add(actor);
+    return true;
+  }
+}

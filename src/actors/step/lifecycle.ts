@@ -1,0 +1,170 @@
+import type { AnyStateMachine } from 'xstate';
+import { encode } from '../../base/encode.js';
+import { HoldfastError } from '../../base/errors.js';
+import { type CommandOf, noteOf, storableThrown } from '../commands.js';
+import { initialSnapshot } from '../xstate/scope.js';
+import { encodeSnapshot } from '../xstate/snapshot.js';
+import { Actor } from './actor.js';
+import { type Birth, Frame } from './frame.js';
+import { forgetOrigins } from './sources.js';
+import type { Turn } from './turn.js';
+
+/** Starts and ends actors, in the order in which XState's own `Actor` does. */
+export class Lifecycle {
+  constructor(private readonly turn: Turn) {}
+
+  /** Throws, and leaves nothing behind, if the initial step fails. */
+  startRoot(machine: AnyStateMachine, command: CommandOf<'start'>): void {
+    const { turn } = this;
+    const { family } = turn;
+    const actor = Actor.create(
+      command.actorId,
+      command.machine,
+      command.version,
+      turn.draft.now,
+      undefined,
+      command.digest,
+    );
+    actor.logic = machine;
+    actor.work.systemId = command.systemId;
+    const input = family.decode(command.input);
+    const frame = new Frame(turn, actor, { type: 'xstate.init', input }, undefined);
+    turn.transition(frame, () => {
+      if (command.systemId) family.register(command.systemId, family.ref(actor.id));
+      const live = initialSnapshot(machine, frame.scope, input);
+      if (live.status !== 'error') return live;
+      const message = `Actor "${actor.id}" failed in its initial step, and was not started: ${noteOf(live.error)}`;
+      throw new HoldfastError('STEP_FAILED', message, { actorId: actor.id }, { cause: live.error });
+    });
+    this.#begin(frame);
+  }
+
+  start(birth: Birth): void {
+    if (birth.state !== 'new') return;
+    birth.state = 'started';
+    if (!birth.frame) return this.turn.ledger.open(birth);
+    birth.frame.actor.mailbox.push(...birth.mailbox);
+    this.#begin(birth.frame);
+  }
+
+  #begin(frame: Frame): void {
+    const { turn } = this;
+    const { actor, live } = frame;
+    turn.family.add(actor);
+    actor.stepping = true;
+    turn.accept(frame, 'started', undefined);
+    if (live.status === 'error') frame.deferred.length = 0;
+    for (const child of live.status === 'active' ? Object.values(live.children ?? {}) : []) {
+      const birth = child && turn.births.get(child.sessionId);
+      if (birth?.newborn._snapshot.status === 'active') this.start(birth);
+    }
+    this.follow(frame);
+    actor.stepping = false;
+    turn.drain(actor);
+  }
+
+  /** Does what an accepted step deferred, then tells the parent what has become of the actor. */
+  follow({ actor, deferred, live }: Frame): void {
+    const { turn } = this;
+    try {
+      for (let work = deferred.shift(); work; work = deferred.shift()) work();
+    } catch (error) {
+      return this.end(actor, 'error', error);
+    }
+    const { link } = actor.work;
+    if (live.status !== 'active') this.#release(actor);
+    if (live.status === 'done') this.#tellParent(actor, 'done', { output: live.output });
+    else if (live.status === 'error') this.#tellParent(actor, 'error', { error: live.error });
+    else if (link?.syncSnapshot) {
+      const type = `xstate.snapshot.${link.id}`;
+      const event = encode({ type, snapshot: turn.family.ref(actor.id) }, 'event');
+      turn.deliver(actor.parent!, { at: turn.draft.now, event, live: { value: { type, snapshot: live } } });
+    }
+  }
+
+  #tellParent({ parent, work }: Actor, ending: 'done' | 'error', result: { output?: unknown; error?: unknown }): void {
+    if (!parent) return;
+    const head = { type: `xstate.${ending}.actor.${work.link!.id}`, actorId: work.link!.id };
+    const event = encode(
+      ending === 'done' ? { ...head, ...result } : { ...head, error: storableThrown(result.error) },
+      'event',
+    );
+    this.turn.deliver(parent, { at: this.turn.draft.now, event, live: { value: { ...head, ...result } } });
+  }
+
+  /** A parent stops a child, which may be an actor or an effect. */
+  stop(address: string): void {
+    const { turn } = this;
+    const actor = turn.family.actors.get(address);
+    if (!actor) {
+      const kept = turn.family.effectAt(address);
+      return kept && turn.ledger.abandon(kept.actor, kept.effect);
+    }
+    if (actor.status !== 'active') return this.#detach(actor);
+    actor.attached = false;
+    actor.work.held.push(...actor.mailbox.splice(0));
+    turn.deliver(actor, { at: turn.draft.now, stop: true });
+  }
+
+  /** An operator stops an actor. Its parent would otherwise wait for it for ever, so that one is told. */
+  cancel(actor: Actor): void {
+    const error = new HoldfastError('ACTOR_CANCELLED', `Actor "${actor.id}" was cancelled.`, { actorId: actor.id });
+    for (const { requests } of actor.work.held.splice(0)) {
+      for (const request of requests ?? []) this.turn.draft.answer(request, { error });
+    }
+    this.end(actor, 'stopped');
+    this.#tellParent(actor, 'error', { error });
+  }
+
+  /** Ends an actor without a transition. As in XState, no exit action runs. */
+  end(actor: Actor, status: 'stopped' | 'error', error?: unknown): void {
+    const { family, draft } = this.turn;
+    actor.live = undefined;
+    if (status === 'error') actor.snapshot = encodeSnapshot({ ...family.liveOf(actor), error: storableThrown(error) });
+    actor.live = undefined;
+    actor.status = status;
+    const { paused: _paused, cause: _cause, restartAt: _restartAt, ...work } = actor.work;
+    actor.work = work;
+    draft.journal(actor, status === 'error' ? 'failed' : 'stopped');
+    this.#release(actor);
+    if (status === 'error') this.#tellParent(actor, 'error', { error });
+  }
+
+  /** Lets go of all that a finished actor had. */
+  #release(actor: Actor): void {
+    const { turn } = this;
+    const { work } = actor;
+    work.timers = [];
+    for (const message of work.held.splice(0)) turn.acknowledge(actor.id, message, false);
+    turn.family.unregister((address) => address === actor.id);
+    for (const child of actor.children) this.stop(child.id);
+    for (const effect of work.effects.filter(({ link }) => link)) turn.ledger.abandon(actor, effect);
+    turn.ledger.bequeath(actor);
+    if (!actor.attached) this.#detach(actor);
+  }
+
+  #detach(actor: Actor): void {
+    this.turn.family.detach(actor);
+    this.turn.draft.changed.add(actor);
+  }
+
+  /** Clears up after a cascade of steps. */
+  tidy(): void {
+    const { family, births, ledger, draft } = this.turn;
+    for (const [address, birth] of births) {
+      if (birth.state === 'started') continue;
+      family.unregister((other) => other === address);
+      family.refs.delete(address);
+    }
+    for (const actor of family.actors.values()) {
+      ledger.releaseHolds(actor);
+      if (!draft.changed.has(actor)) continue;
+      for (const child of actor.children) {
+        // A finished child stays for as long as its parent's snapshot lists it.
+        const listed = !actor.live || actor.live.children?.[child.work.link!.id]?.sessionId === child.id;
+        if (child.status !== 'active' && !listed) this.#detach(child);
+      }
+      forgetOrigins(actor);
+    }
+  }
+}

@@ -1,0 +1,105 @@
+import type { AnyStateMachine } from 'xstate';
+import { encode } from '../../base/encode.js';
+import { type Migration, versionOf } from '../catalog.js';
+import type { Site, Work } from '../records.js';
+import { delayedTransitions, encodeSnapshot, type Live, restoreSnapshot, type Stored } from '../xstate/snapshot.js';
+import type { Actor } from './actor.js';
+import { setTimer } from './timers.js';
+import type { Turn } from './turn.js';
+
+type Rename = (name: string) => string;
+
+/** Also renames the names that XState builds from a state's id: of its invokes, inline sources and timers. */
+function renamer(renamed: Record<string, string> = {}): Rename {
+  return (name) => {
+    if (Object.hasOwn(renamed, name)) return renamed[name]!;
+    const built = /^(\d+\.|xstate\.invoke\.\d+\.|xstate\.after\.[^.]+\.)(.+)$/.exec(name);
+    return built && Object.hasOwn(renamed, built[2]!) ? built[1] + renamed[built[2]!]! : name;
+  };
+}
+
+function renameKeys<T>(
+  record: Record<string, T> | undefined,
+  rename: Rename,
+  map = (value: T): T => value,
+): Record<string, T> {
+  return Object.fromEntries(Object.entries(record ?? {}).map(([key, value]) => [rename(key), map(value)]));
+}
+
+function renameSite(site: Site, rename: Rename): Site {
+  return { src: rename(site.src), id: site.id && rename(site.id) };
+}
+
+/** Takes an actor through its migrations. If any throws, or `check` does, the actor is left as it was. */
+export function migrateActor(
+  turn: Turn,
+  actor: Actor,
+  route: Migration[],
+  check: (live: Live, work: Work) => void,
+): void {
+  const machine = route.at(-1)!.to;
+  const renames = route.map(({ renamed }) => renamer(renamed));
+  const rename: Rename = (name) => renames.reduce((current, next) => next(current), name);
+  const old = turn.family.decode(actor.snapshot) as Stored;
+  const moved = route.reduce((current, { migrate }) => migrate?.(current) ?? current, {
+    value: old.value!,
+    context: old.context,
+  });
+  const stored: Stored = {
+    value: machine.resolveState({ value: moved.value, context: moved.context }).value,
+    context: moved.context,
+    children: renameKeys(old.children, rename),
+    history: renameKeys(old.history, rename, (ids) => ids.map(rename)),
+    stopped: old.stopped?.map(rename),
+  };
+  const live = restoreSnapshot(machine, stored, 'active');
+  const work = structuredClone(actor.work);
+  for (const effect of work.effects) {
+    effect.path[0] = renameSite(effect.path[0]!, rename);
+    effect.invokeId = rename(effect.invokeId);
+    if (effect.link) effect.link.id = effect.invokeId;
+  }
+  moveTimers(turn, actor, work, machine, live, rename);
+  check(live, work);
+  encodeSnapshot(live); // Throws while nothing has changed yet, if the new context cannot be stored.
+
+  Object.assign(actor, { logic: machine, live, work, version: versionOf(machine), state: JSON.stringify(live.value) });
+  for (const ref of Object.values(live.children!)) if (ref) ref.id = rename(ref.id);
+  for (const child of actor.children) {
+    const link = child.work.link!;
+    Object.assign(link, { id: rename(link.id), site: renameSite(link.site, rename) });
+    turn.draft.changed.add(child);
+  }
+  actor.snapshot = encodeSnapshot(live);
+  turn.draft.journal(actor, 'migrated', { changes: encode(live.context, 'context') });
+}
+
+/** A state's timer keeps its deadline, even if the delay has changed. A state that is new to the actor starts its own. */
+function moveTimers(turn: Turn, actor: Actor, work: Work, machine: AnyStateMachine, live: Live, rename: Rename): void {
+  const unset = delayedTransitions(live);
+  const isAfter = (id: string | undefined): id is string => id?.startsWith('xstate.after.') === true;
+  const timers = work.timers.filter(({ id }) => isAfter(id)).map((timer) => ({ ...timer, id: rename(timer.id!) }));
+  const timed = new Set(
+    unset.filter(({ stateId }) => timers.some(({ id }) => id.endsWith(`.${stateId}`))).map(({ stateId }) => stateId),
+  );
+  work.timers = work.timers.filter(({ id }) => !isAfter(id));
+  const isExact = (id: string): boolean => unset.some(({ eventType }) => eventType === id);
+  for (const timer of [...timers.filter(({ id }) => isExact(id)), ...timers.filter(({ id }) => !isExact(id))]) {
+    const exact = isExact(timer.id);
+    const index = unset.findIndex(({ eventType, stateId }) =>
+      exact ? eventType === timer.id : timer.id.endsWith(`.${stateId}`),
+    );
+    const type = index < 0 ? undefined : unset.splice(index, 1)[0]!.eventType;
+    if (type) work.timers.push({ ...timer, id: type, event: encode({ type }, 'event') });
+  }
+  for (const { eventType: type, delay } of unset.filter(({ stateId }) => !timed.has(stateId))) {
+    const named: unknown = typeof delay === 'string' ? machine.implementations.delays[delay] : delay;
+    const delayMs: unknown = typeof named === 'function' ? named({ context: live.context, event: { type } }) : named;
+    setTimer(
+      turn.family,
+      work,
+      { to: actor.id, event: encode({ type }, 'event'), id: type },
+      turn.draft.now + Number(delayMs),
+    );
+  }
+}

@@ -1,0 +1,95 @@
+import type { AnyActorLogic } from 'xstate';
+import { HoldfastError } from '../../base/errors.js';
+import { describeMachine, versionOf } from '../catalog.js';
+import { noteOf } from '../commands.js';
+import { isLedgered, isStranded, type Work } from '../records.js';
+import { isMachine, specOf } from '../xstate/logic.js';
+import { delayedTransitions, type Live, restoreSnapshot, type Stored } from '../xstate/snapshot.js';
+import type { Actor } from './actor.js';
+import { migrateActor } from './migration.js';
+import { findSource } from './sources.js';
+import type { Turn } from './turn.js';
+
+/** The first thing that happens to a family after it is loaded. It runs no machine and emits nothing by itself. */
+export function reviveFamily(turn: Turn): void {
+  for (const actor of turn.family.actors.values()) {
+    if (actor.status !== 'active') {
+      // Still needed for the reconcilers of what it left open, and to read its last snapshot.
+      actor.logic = findLogic(turn, actor) ?? turn.world.catalog.route(actor.machine, actor.version).at(-1)?.to;
+      continue;
+    }
+    try {
+      revive(turn, actor);
+      if (isStranded(actor.work.cause)) turn.halts.restart(actor);
+    } catch (error) {
+      actor.logic = undefined;
+      if (actor.work.cause?.message === noteOf(error)) continue;
+      delete actor.work.restartAt;
+      turn.halts.halt(actor, error);
+    }
+  }
+}
+
+function findLogic({ world: { catalog }, family }: Turn, actor: Actor): AnyActorLogic | undefined {
+  const viaParent = actor.parent && findSource(catalog, family, actor.parent, [actor.work.link!.site]);
+  const fits = isMachine(viaParent)
+    ? viaParent.id === actor.machine && versionOf(viaParent) === actor.version
+    : actor.machine === '(reducer)' && viaParent?.start === undefined;
+  return (fits ? viaParent : undefined) ?? catalog.find(actor.machine, actor.version);
+}
+
+function revive(turn: Turn, actor: Actor): void {
+  const route = turn.world.catalog.route(actor.machine, actor.version);
+  const logic = route.at(-1)?.to ?? findLogic(turn, actor);
+  const name = describeMachine(actor.machine, actor.version);
+  if (!logic) {
+    const message = `This program has no machine ${name}. Add that version to \`machines\`, or declare a migration from it.`;
+    throw new HoldfastError('MACHINE_MISSING', message);
+  }
+  const check = (live: Live, work: Work): void => assertWorkFits(turn, actor, logic, live, work);
+  try {
+    if (route.length > 0) return migrateActor(turn, actor, route, check);
+    const live = restoreSnapshot(logic, turn.family.decode(actor.snapshot) as Stored, 'active');
+    check(live, actor.work);
+    Object.assign(actor, { logic, live });
+  } catch (cause) {
+    const subject = route.length > 0 ? `The migration from ${name} failed` : `The snapshot no longer fits ${name}`;
+    const message = `${subject}: ${noteOf(cause)}. Put the old definition back, or give the new one a version and a migration.`;
+    throw new HoldfastError('SNAPSHOT_UNFIT', message, {}, { cause });
+  }
+}
+
+/** A timer or an effect that the machine no longer knows would leave the actor waiting for ever. */
+function assertWorkFits(turn: Turn, actor: Actor, logic: AnyActorLogic, live: Live, work: Work): void {
+  for (const { id } of work.timers) {
+    if (id?.startsWith('xstate.after.') && !delayedTransitions(live).some(({ eventType }) => eventType === id)) {
+      throw new Error(`no state waits for its timer "${id}"`);
+    }
+  }
+  for (const { link, path, kind } of work.effects) {
+    if (!link) continue;
+    const source = findSource(turn.world.catalog, turn.family, actor, path, { logic, work });
+    if (!source || specOf(source)?.kind !== kind) throw new Error(`it has no ${kind} called "${path[0]!.src}"`);
+  }
+}
+
+/** Marks as unknown each write that an earlier owner may have sent. */
+export function doubtWrites(turn: Turn): void {
+  const { family, world, ledger } = turn;
+  const doubtful = [...family.actors.values()]
+    .flatMap(({ work }) => work.effects)
+    .filter(isLedgered)
+    .filter(({ id, status }) =>
+      status === 'dispatching' ? !world.isRunning(id) : status === 'pending' && !id.endsWith(world.epoch),
+    );
+  const notes = new Map(doubtful.map(({ id, status }) => [id, status === 'pending' ? RESTORED : INTERRUPTED]));
+  // All are marked before a machine hears of any. It might otherwise cancel one as if it had never been sent.
+  for (const effect of doubtful) effect.status = 'dispatching';
+  for (const [effectId, note] of notes) {
+    const kept = family.findEffect(effectId);
+    if (kept) ledger.settle(kept, { effectId, by: 'recovery', outcome: 'unknown', note });
+  }
+}
+
+const INTERRUPTED = 'The process that dispatched it stopped before it recorded the outcome.';
+const RESTORED = 'It was waiting when the backup was taken, and may have been sent since.';

@@ -1,0 +1,94 @@
+import type { AnyActorLogic, AnyEventObject } from 'xstate';
+import { type Catalog, versionOf } from '../catalog.js';
+import type { Origin, Site, Work } from '../records.js';
+import { isMachine, namedSource, nameOfSource, printOf } from '../xstate/logic.js';
+import { replayBirths } from '../xstate/scope.js';
+import { restoreSnapshot, type Stored } from '../xstate/snapshot.js';
+import type { Actor } from './actor.js';
+import type { Family } from './family.js';
+
+// A child is stored with the name of its logic. Logic that a machine spawns from inside a function has none, and no
+// walk of the machine can find it. So the step that first spawned it is stored, and running that again yields it.
+const REGISTERED = '@machine ';
+const INLINE = '@inline ';
+
+/** The name of logic that is known already, in `setup`, in the catalog or from an earlier step. */
+export function knownName(catalog: Catalog, parent: Actor, logic: AnyActorLogic): string | undefined {
+  const named = isMachine(parent.logic) ? nameOfSource(parent.logic, logic) : undefined;
+  if (named !== undefined) return named;
+  if (isMachine(logic) && catalog.find(logic.id, versionOf(logic)) === logic) {
+    return REGISTERED + JSON.stringify([logic.id, versionOf(logic)]);
+  }
+  for (const [name, known] of parent.inline ?? []) if (known === logic) return name;
+  return undefined;
+}
+
+/** The name of the logic of the `index`-th child that a step starts. */
+export function inlineName(originId: string, index: number, logic: AnyActorLogic): string {
+  return `${INLINE}${originId} ${index} ${printOf(logic)}`;
+}
+
+function originIdOf(src: string): string | undefined {
+  return src.startsWith(INLINE) ? src.split(' ')[1] : undefined;
+}
+
+/** What stays the same when a machine starts the same logic again in a later step. */
+export function siteKey({ id, src }: Site): string {
+  return JSON.stringify([id, src.startsWith(INLINE) ? src.split(' ')[3] : src]);
+}
+
+/** A source's name for people. */
+export function displayName({ id, src }: Site): string {
+  return src.startsWith('@') || src.startsWith('xstate.invoke.') ? (id ?? '(inline)') : src;
+}
+
+/** Drops the stored steps that no child or effect needs any more. */
+export function forgetOrigins(actor: Actor): void {
+  const { origins, effects } = actor.work;
+  if (!origins) return;
+  const sites = [...effects.flatMap(({ path }) => path), ...[...actor.children].map(({ work }) => work.link!.site)];
+  const needed = new Set(sites.map(({ src }) => originIdOf(src)));
+  for (const id of Object.keys(origins)) if (!needed.has(id)) delete origins[id];
+  for (const name of actor.inline?.keys() ?? []) if (!needed.has(originIdOf(name))) actor.inline!.delete(name);
+  if (Object.keys(origins).length === 0) delete actor.work.origins;
+}
+
+/** Finds logic by the path from an actor's machine. Gives nothing if this program does not have it. */
+export function findSource(
+  catalog: Catalog,
+  family: Family,
+  keeper: Actor,
+  path: Site[],
+  from: { logic: AnyActorLogic | undefined; work: Work } = keeper,
+): AnyActorLogic | undefined {
+  let logic = from.logic;
+  for (const { src } of path) {
+    if (!isMachine(logic)) return undefined;
+    const origin = from.work.origins?.[originIdOf(src) ?? ''];
+    if (origin) logic = keeper.inline?.get(src) ?? replay(family, keeper, logic, origin, src);
+    else if (src.startsWith(REGISTERED))
+      logic = catalog.find(...(JSON.parse(src.slice(REGISTERED.length)) as [string, string]));
+    else logic = namedSource(logic, src);
+  }
+  return logic;
+}
+
+function replay(
+  family: Family,
+  keeper: Actor,
+  machine: AnyActorLogic,
+  origin: Origin,
+  src: string,
+): AnyActorLogic | undefined {
+  try {
+    const stored = origin.snapshot === undefined ? undefined : (family.decode(origin.snapshot) as Stored);
+    const before = stored && restoreSnapshot(machine, stored, 'active');
+    const event = family.decode(origin.event) as AnyEventObject;
+    const births = replayBirths(machine, before, event, family.ref(keeper.id), () => family.registry);
+    keeper.inline ??= new Map();
+    for (const [index, logic] of births.entries()) keeper.inline.set(inlineName(originIdOf(src)!, index, logic), logic);
+    return keeper.inline.get(src);
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,219 @@
+import type { AnyEventObject } from 'xstate';
+import { encode } from '../../base/encode.js';
+import { HoldfastError } from '../../base/errors.js';
+import { isReplyAddress, rootOf } from '../ids.js';
+import type { EntryKind } from '../records.js';
+import { addressOf, Ref } from '../xstate/refs.js';
+import { type Newborn, nextSnapshot } from '../xstate/scope.js';
+import type { Live } from '../xstate/snapshot.js';
+import type { Actor, Letter } from './actor.js';
+import type { Draft, World } from './draft.js';
+import type { Family, TurnHooks } from './family.js';
+import { type Birth, Frame } from './frame.js';
+import { Halts } from './halts.js';
+import { Ledger } from './ledger.js';
+import { Lifecycle } from './lifecycle.js';
+import { noticeEvent } from './notices.js';
+import { cancelTimer, setTimer } from './timers.js';
+
+/** One event may cause this many microsteps in its family. Past that it is a loop that would never end. */
+export const MAX_MICROSTEPS = 100_000;
+
+/**
+ * A family's share of one commit. It delivers events as XState does in memory: depth first, with a mailbox for each
+ * actor that is in the middle of a step. It does no I/O. All that it decides goes into the draft.
+ */
+export class Turn implements TurnHooks {
+  readonly ledger: Ledger = new Ledger(this);
+  readonly lifecycle: Lifecycle = new Lifecycle(this);
+  readonly halts: Halts = new Halts(this);
+  readonly births = new Map<string, Birth>();
+  /** Makes the next step crash with this error: the store refused the commit that held that step. */
+  fault: HoldfastError | undefined;
+  #frame: Frame | undefined;
+  #refusal: unknown;
+  #microsteps = 0;
+
+  constructor(
+    readonly family: Family,
+    readonly draft: Draft,
+    readonly world: World,
+  ) {}
+
+  /** Runs work that may step machines. */
+  run(work: () => void): void {
+    this.family.turn = this;
+    this.#microsteps = 0;
+    try {
+      work();
+      this.lifecycle.tidy();
+    } finally {
+      this.family.turn = undefined;
+      this.births.clear();
+    }
+  }
+
+  relay(address: string, event: AnyEventObject): void {
+    const text = this.checked(() => encode(event, 'event'));
+    const letter: Letter = { at: this.draft.now, event: text, live: { value: event } };
+    // User code has called `send` from inside a transition, which may yet throw.
+    if (this.#frame) this.#frame.deferred.push(() => this.route(address, letter));
+    else this.route(address, letter);
+  }
+
+  /** Takes a letter to an actor or a subscription of this family, to another family, or to a caller of `ask`. */
+  route(address: string, letter: Letter): void {
+    const { family, draft } = this;
+    if (isReplyAddress(address)) return draft.answer(address, { value: family.decode(letter.event!) });
+    if (rootOf(address) !== family.rootId) return draft.post({ type: 'send', actorId: address, event: letter.event! });
+    const actor = family.actors.get(address);
+    if (actor) return this.deliver(actor, letter);
+    const birth = this.births.get(address);
+    if (birth?.state === 'new') return void birth.mailbox.push(letter);
+    const effect = family.effectAt(address)?.effect;
+    if (effect?.kind === 'subscription')
+      draft.outputs.push({ type: 'deliver', family, effectId: effect.id, event: letter.event! });
+    this.acknowledge(address, letter, effect?.kind === 'subscription');
+  }
+
+  deliver(actor: Actor, letter: Letter): void {
+    actor.mailbox.push(letter);
+    this.drain(actor);
+  }
+
+  drain(actor: Actor): void {
+    if (actor.stepping) return;
+    actor.stepping = true;
+    for (let letter = actor.mailbox.shift(); letter; letter = actor.mailbox.shift()) {
+      if (actor.status !== 'active') this.acknowledge(actor.id, letter, false);
+      else if (letter.stop) this.lifecycle.end(actor, 'stopped');
+      else if (actor.halted || (actor.work.held.length > 0 && !letter.urgent)) this.halts.hold(actor, letter);
+      else this.#step(actor, letter);
+    }
+    actor.stepping = false;
+  }
+
+  /** Tells those who wait that the letter has been applied, and remembers its key. */
+  acknowledge(actorId: string, letter: Letter, changed: boolean): void {
+    if (letter.key !== undefined) this.draft.receipt(actorId, letter.key, letter.digest!, changed);
+    letter.requests?.forEach((request, index) =>
+      this.draft.answer(request, { value: { changed, duplicate: index > 0 } }),
+    );
+  }
+
+  #step(actor: Actor, letter: Letter): void {
+    const news = letter.notice && noticeEvent(this.family, actor, letter);
+    if (letter.notice && !news) return;
+    const event = news?.event ?? this.#eventOf(letter);
+    let frame: Frame;
+    try {
+      const before = this.family.liveOf(actor);
+      frame = new Frame(this, actor, event, before);
+      this.transition(frame, () => nextSnapshot(actor.logic!, before, event, frame.scope));
+    } catch (error) {
+      return this.halts.crash(actor, letter, event.type, error);
+    }
+    this.acknowledge(actor.id, letter, frame.acted || frame.emitted.length > 0 || frame.snapshot !== actor.snapshot);
+    if (news?.closes) this.ledger.close(actor, news.effect);
+    this.accept(frame, 'event', news?.text ?? letter.event);
+    this.lifecycle.follow(frame);
+  }
+
+  #eventOf(letter: Letter): AnyEventObject {
+    if (letter.live) return letter.live.value as AnyEventObject;
+    const event = this.family.decode(letter.event!) as AnyEventObject;
+    // A child's snapshot has methods, so an event that had to wait holds a reference in its place.
+    const child =
+      event.snapshot instanceof Ref && event.type.startsWith('xstate.snapshot.') ? event.snapshot : undefined;
+    const sender = child && this.family.actors.get(child.sessionId);
+    if (child) return sender?.logic ? { ...event, snapshot: this.family.liveOf(sender) } : { type: 'xstate.snapshot' };
+    return event;
+  }
+
+  /** Runs a transition. If it throws, or asks for something that cannot be durable, nothing has changed. */
+  transition(frame: Frame, compute: () => Live): void {
+    const { registry } = this.family;
+    this.#frame = frame;
+    this.#refusal = this.fault;
+    this.fault = undefined;
+    try {
+      this.microstep();
+      const live = compute();
+      if (this.#refusal) throw this.#refusal;
+      frame.conclude(live);
+    } catch (error) {
+      this.family.registry = registry;
+      this.#forget(frame);
+      // XState wraps what a guard throws, and catches what an initial step throws.
+      throw this.#refusal ?? error;
+    } finally {
+      this.#frame = undefined;
+    }
+  }
+
+  #forget(frame: Frame): void {
+    for (const birth of frame.births) {
+      this.births.delete(birth.link.address);
+      this.family.refs.delete(birth.link.address);
+      if (birth.frame) this.#forget(birth.frame);
+    }
+  }
+
+  /** Makes a concluded transition the actor's present. */
+  accept(frame: Frame, kind: EntryKind, event: string | undefined): void {
+    const { actor, live } = frame;
+    const { work } = actor;
+    if (frame.origin) (work.origins ??= {})[frame.originId] = frame.origin;
+    for (const [name, logic] of frame.inline ?? []) (actor.inline ??= new Map()).set(name, logic);
+    work.started += frame.births.length;
+    if (work.crashing) delete work.crashing;
+    actor.live = live;
+    actor.snapshot = frame.snapshot;
+    actor.status = live.status;
+    actor.state = JSON.stringify(live.value ?? null);
+    this.draft.journal(actor, kind, { event, changes: frame.changes, emitted: frame.emitted });
+    for (const action of frame.actions) this.draft.outputs.push(action);
+  }
+
+  /** Runs a check on behalf of a transition, so that its error fails the step whatever catches it on the way. */
+  checked<T>(check: () => T): T {
+    try {
+      return check();
+    } catch (error) {
+      if (error instanceof HoldfastError) this.refuse(error);
+      throw error;
+    }
+  }
+
+  refuse(error: HoldfastError): void {
+    this.#refusal ??= error;
+  }
+
+  born(newborn: Newborn): void {
+    const parentId = (newborn._parent as Ref).sessionId;
+    const frame = this.#frame?.actor.id === parentId ? this.#frame : this.births.get(parentId)?.frame;
+    if (!frame) return;
+    const birth = this.checked(() => frame.adopt(newborn));
+    this.births.set(birth.link.address, birth);
+  }
+
+  newborn(address: string): Live | undefined {
+    const birth = this.births.get(address);
+    return birth?.state === 'new' ? birth.newborn._snapshot : undefined;
+  }
+
+  microstep(): void {
+    if (++this.#microsteps <= MAX_MICROSTEPS) return;
+    const message = `One event caused more than ${MAX_MICROSTEPS} microsteps. Look for a cycle of \`always\`, \`raise\` or \`sendTo\`.`;
+    this.family.refuse(new HoldfastError('LIMIT_EXCEEDED', message));
+  }
+
+  schedule(source: Ref, target: unknown, event: AnyEventObject, delayMs: number, id: string | undefined): void {
+    const timer = { to: addressOf(target), event: encode(event, 'event'), id };
+    setTimer(this.family, this.family.actors.get(source.sessionId)!.work, timer, this.draft.now + delayMs);
+  }
+
+  cancel(source: Ref, id: string): void {
+    cancelTimer(this.family.actors.get(source.sessionId)!.work, id);
+  }
+}

@@ -1,0 +1,116 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { AnyActorLogic, AnyEventObject, AnyMachineSnapshot, AnyStateMachine, StateValue } from 'xstate';
+import { encode } from '../../base/encode.js';
+import type { ActorStatus } from '../../stores/tables.js';
+import { storableThrown } from '../commands.js';
+import { isMachine, nodeById, type StateNode } from './logic.js';
+import type { Ref } from './refs.js';
+
+/** A snapshot in XState's own form, of a machine or of a reducer. */
+export interface Live {
+  status: ActorStatus;
+  value?: StateValue;
+  context?: unknown;
+  output?: unknown;
+  error?: unknown;
+  children?: Record<string, Ref | undefined>;
+}
+
+/** The stored form. Its status is a column, so that an actor can be stopped without being decoded. */
+export interface Stored extends Omit<Live, 'status'> {
+  /** State ids, by the id of the history state. */
+  history?: Record<string, string[]>;
+  /** The active states in the order that XState holds them, which decides the order of parallel regions' actions. */
+  order?: string[];
+  /** Invokes of the active states that the machine has stopped itself. */
+  stopped?: string[];
+}
+
+function nodesOf(live: Live): StateNode[] {
+  return (live as Partial<AnyMachineSnapshot>)._nodes ?? [];
+}
+
+function missingInvokes(live: Live): string[] {
+  const missing: string[] = [];
+  for (const node of nodesOf(live)) {
+    for (const { id } of node.invoke) if (!(id in live.children!)) missing.push(id);
+  }
+  return missing;
+}
+
+export function encodeSnapshot(live: Live): string {
+  if (!('_nodes' in live)) {
+    const { status: _, ...fields } = live;
+    return encode(fields, '');
+  }
+  const stored: Stored = { value: live.value, context: live.context };
+  if (live.output !== undefined) stored.output = live.output;
+  if (live.error !== undefined) stored.error = storableThrown(live.error);
+  if (Object.keys(live.children!).length > 0) stored.children = live.children;
+  for (const [id, states] of Object.entries((live as AnyMachineSnapshot).historyValue)) {
+    (stored.history ??= {})[id] = states.map((node) => node.id);
+  }
+  const nodes = nodesOf(live);
+  if (nodes.some((node) => node.type === 'parallel')) stored.order = nodes.map((node) => node.id);
+  const stopped = missingInvokes(live);
+  if (stopped.length > 0) stored.stopped = stopped;
+  return encode(stored, '');
+}
+
+/** Rebuilds XState's snapshot and runs nothing. Throws if the machine has no place for some part of it. */
+export function restoreSnapshot(logic: AnyActorLogic, stored: Stored, status: ActorStatus): Live {
+  if (!isMachine(logic)) return { ...stored, status };
+  const { value, context, output, error, order } = stored;
+  const live = logic.resolveState({
+    value: value!,
+    context,
+    status,
+    output,
+    error,
+    historyValue: historyOf(logic, stored),
+  });
+  Object.assign(live, { children: stored.children ?? {} });
+  if (status !== 'active') return Object.assign(live, { status });
+  if (!isDeepStrictEqual(live.value, value)) {
+    throw new Error(`the state ${JSON.stringify(value)} would now be ${JSON.stringify(live.value)}`);
+  }
+  if (live.status !== 'active') throw new Error(`the state ${JSON.stringify(value)} is now final`);
+  const unstarted = missingInvokes(live).find((id) => !stored.stopped?.includes(id));
+  if (unstarted) throw new Error(`its state now invokes "${unstarted}", which was never started`);
+  if (order) nodesOf(live).sort((a, b) => order.indexOf(a.id) - order.indexOf(b.id));
+  return Object.assign(live, { value });
+}
+
+function historyOf(machine: AnyStateMachine, stored: Stored): Record<string, StateNode[]> {
+  const node = (id: string): StateNode => {
+    const found = nodeById(machine, id);
+    if (!found) throw new Error(`its history names the state "${id}", which is gone`);
+    return found;
+  };
+  return Object.fromEntries(Object.entries(stored.history ?? {}).map(([id, states]) => [id, states.map(node)]));
+}
+
+/** Whether the machine would take a transition for the event. */
+export function handles(live: Live, event: AnyEventObject): boolean {
+  const snapshot = live as AnyMachineSnapshot;
+  try {
+    return snapshot.machine.getTransitionData(snapshot, event).length > 0;
+  } catch {
+    return false;
+  }
+}
+
+export interface Delayed {
+  stateId: string;
+  eventType: string;
+  delay: unknown;
+}
+
+/** The `after` transitions of the active states, one for each timer that they set. */
+export function delayedTransitions(live: Live): Delayed[] {
+  const byType = new Map<string, Delayed>();
+  for (const node of nodesOf(live)) {
+    for (const { eventType, delay } of node.after) byType.set(eventType, { stateId: node.id, eventType, delay });
+  }
+  return [...byType.values()];
+}

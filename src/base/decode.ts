@@ -1,0 +1,100 @@
+import { type ErrorCode, HoldfastError, Refused } from './errors.js';
+
+/** Gives the reference to the actor at `address`, which its parent knows as `id`. */
+export type ReviveRef = (address: string, id: string) => unknown;
+
+/** Rebuilds the value that `encode` was given. */
+export function decode(text: string, reviveRef: ReviveRef): unknown {
+  const parsed: unknown = JSON.parse(text);
+  return text.includes('"$":') ? revive(parsed, reviveRef) : parsed;
+}
+
+/** As `decode`, for text that has been parsed as part of a larger document. It takes `parsed` apart. */
+export function revive(parsed: unknown, reviveRef: ReviveRef): unknown {
+  return new Decoder(reviveRef).value(parsed);
+}
+
+type Entries = [unknown, unknown][];
+
+function define(owner: object, key: string, value: unknown, enumerable = true): void {
+  Object.defineProperty(owner, key, { value, enumerable, writable: true, configurable: true });
+}
+
+function blankError(name: string, message: string): Error {
+  if (name === 'HoldfastError') return new HoldfastError('' as ErrorCode, message);
+  const known = [Refused, TypeError, RangeError, SyntaxError, ReferenceError, URIError, EvalError];
+  const error = new (known.find((type) => type.name === name) ?? Error)(message);
+  if (error.name !== name) define(error, 'name', name, false);
+  return error;
+}
+
+class Decoder {
+  readonly #seen: unknown[] = [];
+
+  constructor(private readonly reviveRef: ReviveRef) {}
+
+  value(parsed: unknown): unknown {
+    if (typeof parsed !== 'object' || parsed === null) return parsed;
+    if ('$' in parsed) return this.#tagged(parsed.$, (parsed as { v?: unknown }).v);
+    this.#seen.push(parsed);
+    if (Array.isArray(parsed)) {
+      for (let index = 0; index < parsed.length; index++) parsed[index] = this.value(parsed[index]);
+    } else {
+      const record = parsed as Record<string, unknown>;
+      for (const key of Object.keys(record)) record[key] = this.value(record[key]);
+    }
+    return parsed;
+  }
+
+  #tagged(tag: unknown, payload: unknown): unknown {
+    switch (tag) {
+      case 'undefined':
+        return undefined;
+      case 'number':
+        return Number(payload);
+      case 'bigint':
+        return BigInt(payload as string);
+      case 'seen':
+        return this.#seen[payload as number];
+      case 'actor':
+        return this.reviveRef(...(payload as [string, string]));
+      case 'date':
+        return this.#keep(new Date(Number(payload)));
+      case 'buffer':
+        return this.#keep(Buffer.from(payload as string, 'base64'));
+      case 'bytes':
+        return this.#keep(new Uint8Array(Buffer.from(payload as string, 'base64')));
+      case 'error':
+        return this.#error(...(payload as [string, string, [string, string][]]));
+      case 'set': {
+        const set = this.#keep(new Set());
+        for (const item of payload as unknown[]) set.add(this.value(item));
+        return set;
+      }
+      case 'map': {
+        const map = this.#keep(new Map());
+        for (const [key, item] of payload as Entries) map.set(this.value(key), this.value(item));
+        return map;
+      }
+      case 'object':
+      case 'bare': {
+        const record = this.#keep<object>(tag === 'bare' ? Object.create(null) : {});
+        for (const [key, item] of payload as Entries) define(record, key as string, this.value(item));
+        return record;
+      }
+      default:
+        throw new HoldfastError('STORE_INVALID', `A stored value has the unknown tag ${JSON.stringify(tag)}.`);
+    }
+  }
+
+  #error(name: string, message: string, fields: [string, string][]): Error {
+    const error = this.#keep(blankError(name, message));
+    for (const [key, text] of fields) define(error, key, decode(text, this.reviveRef), key !== 'cause');
+    return error;
+  }
+
+  #keep<T>(value: T): T {
+    this.#seen.push(value);
+    return value;
+  }
+}

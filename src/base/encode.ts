@@ -1,0 +1,179 @@
+import { hash } from 'node:crypto';
+import { HoldfastError } from './errors.js';
+
+/** The property under which an actor reference carries the id of the actor that it points to. */
+export const ADDRESS: unique symbol = Symbol.for('holdfast.address');
+
+export const MAX_VALUE_CHARS = 8 * 1024 * 1024;
+export const MAX_VALUE_DEPTH = 200;
+const MAX_CAUSE_DEPTH = 8;
+
+/** What JSON cannot say is written `{ "$": tag, "v": payload }`. docs/storage.md lists the tags. */
+const tagged = (tag: string, payload?: unknown): unknown => ({ $: tag, v: payload });
+
+/**
+ * Turns a value into JSON text from which `decode` rebuilds it exactly, or throws NOT_STORABLE with the path of the
+ * part that cannot be kept. `subject` is the start of that path.
+ */
+export function encode(value: unknown, subject: string): string {
+  return new Encoder(subject, false, 0).text(value);
+}
+
+/** A fingerprint that is equal for equal content, whatever the order of keys or the sharing of parts. */
+export function digest(value: unknown, subject: string): string {
+  return hash('sha256', new Encoder(subject, true, 0).text(value), 'base64url');
+}
+
+class Encoder {
+  readonly #path: (string | number)[] = [];
+  /** Objects by order of first visit, so that one which appears twice is still one object when decoded. */
+  readonly #seen = new Map<object, number>();
+  #charsAtLeast = 0;
+
+  constructor(
+    private readonly subject: string,
+    private readonly canonical: boolean,
+    private readonly causeDepth: number,
+  ) {}
+
+  text(value: unknown): string {
+    const text = JSON.stringify(this.#value(value));
+    if (text.length > MAX_VALUE_CHARS) this.#tooLarge();
+    return text;
+  }
+
+  #value(value: unknown): unknown {
+    this.#count(typeof value === 'string' ? value.length : 1);
+    switch (typeof value) {
+      case 'string':
+      case 'boolean':
+        return value;
+      case 'number':
+        if (Object.is(value, -0)) return tagged('number', '-0');
+        return Number.isFinite(value) ? value : tagged('number', String(value));
+      case 'undefined':
+        return tagged('undefined');
+      case 'bigint':
+        return tagged('bigint', String(value));
+      case 'object':
+        return value === null ? null : this.#object(value);
+      default:
+        return this.#refuse(`is a ${typeof value}`);
+    }
+  }
+
+  #at(key: string | number, value: unknown): unknown {
+    if (this.#path.push(key) > MAX_VALUE_DEPTH) this.#refuse(`is circular or nested deeper than ${MAX_VALUE_DEPTH}`);
+    const encoded = this.#value(value);
+    this.#path.pop();
+    return encoded;
+  }
+
+  #object(value: object): unknown {
+    if (ADDRESS in value) return tagged('actor', [value[ADDRESS], (value as { id?: string }).id]);
+    if (!this.canonical) {
+      const index = this.#seen.get(value);
+      if (index !== undefined) return tagged('seen', index);
+      this.#seen.set(value, this.#seen.size);
+    }
+    const prototype: unknown = Object.getPrototypeOf(value);
+    if (prototype === Object.prototype || prototype === null) return this.#record(value, prototype === null);
+    if (prototype === Array.prototype) return this.#array(value as unknown[]);
+    if (value instanceof Error) return this.#error(value);
+    if (prototype === Buffer.prototype) return this.#bytes('buffer', value as Buffer);
+    if (prototype === Uint8Array.prototype) return this.#bytes('bytes', value as Uint8Array);
+    if (Reflect.ownKeys(value).length === 0) {
+      if (prototype === Date.prototype) return tagged('date', String((value as Date).getTime()));
+      if (prototype === Set.prototype) return tagged('set', this.#array([...(value as Set<unknown>)]));
+      if (prototype === Map.prototype) return this.#map(value as Map<unknown, unknown>);
+    }
+    return this.#refuse(`is an instance of ${value.constructor?.name || 'a class'}`);
+  }
+
+  #record(value: object, bare: boolean): unknown {
+    const keys = Object.getOwnPropertyNames(value);
+    if (Object.getOwnPropertySymbols(value).length > 0) this.#refuse('has a symbol as a key');
+    if (this.canonical) keys.sort();
+    if (bare || Object.hasOwn(value, '$') || Object.hasOwn(value, '__proto__')) {
+      const entries = keys.map((key) => [key, this.#property(value, key)]);
+      return tagged(bare ? 'bare' : 'object', entries);
+    }
+    const copy: Record<string, unknown> = {};
+    for (const key of keys) {
+      const encoded = this.#property(value, key);
+      // An event that went through JSON on its way has lost its undefined fields, and is still the same event.
+      if (!this.canonical || (value as Record<string, unknown>)[key] !== undefined) copy[key] = encoded;
+    }
+    return copy;
+  }
+
+  #property(owner: object, key: string): unknown {
+    const property = Object.getOwnPropertyDescriptor(owner, key)!;
+    if (property.enumerable && 'value' in property) return this.#at(key, property.value);
+    this.#path.push(key);
+    return this.#refuse(property.enumerable ? 'is a getter or setter' : 'is not enumerable');
+  }
+
+  #array(items: unknown[]): unknown[] {
+    const copy: unknown[] = [];
+    for (let index = 0; index < items.length; index++) {
+      if (items[index] === undefined && !(index in items)) this.#refuse(`has a hole at index ${index}`);
+      copy.push(this.#at(index, items[index]));
+    }
+    if (Object.values(items).length !== items.length) this.#refuse('is an array with named properties');
+    return copy;
+  }
+
+  #map(map: Map<unknown, unknown>): unknown {
+    const entries = [...map].map(([key, item], index) => [
+      this.#at(index, key),
+      this.#at(typeof key === 'string' ? key : index, item),
+    ]);
+    return tagged('map', entries);
+  }
+
+  #bytes(tag: string, bytes: Uint8Array): unknown {
+    this.#count(bytes.length);
+    return tagged(tag, Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).toString('base64'));
+  }
+
+  /** Clients hang whole requests, credentials included, on their errors. So only flat fields are kept. */
+  #error(error: Error): unknown {
+    const fields: [string, string][] = [];
+    for (const key of new Set([...Object.keys(error), 'code', 'cause'])) {
+      if (key === 'name' || key === 'message' || key === 'stack') continue;
+      const field: unknown = Reflect.get(error, key);
+      const nested = key === 'cause' || key === 'details';
+      if (field === undefined || this.causeDepth >= MAX_CAUSE_DEPTH || (!nested && Object(field) === field)) continue;
+      try {
+        fields.push([key, new Encoder(key, this.canonical, this.causeDepth + 1).text(field)]);
+      } catch {
+        // A failure must stay reportable even when it carries something that cannot be stored.
+      }
+    }
+    return tagged('error', [String(error.name), String(error.message), fields]);
+  }
+
+  #count(chars: number): void {
+    this.#charsAtLeast += chars;
+    if (this.#charsAtLeast > MAX_VALUE_CHARS) this.#tooLarge();
+  }
+
+  #tooLarge(): never {
+    return this.#refuse(
+      `takes the value past ${MAX_VALUE_CHARS} characters`,
+      'Store large data elsewhere, by reference.',
+    );
+  }
+
+  #refuse(
+    reason: string,
+    advice = 'Use plain data, Date, Map, Set, BigInt, bytes, Error or an actor reference.',
+  ): never {
+    const steps = this.#path.slice(0, 20).map((key) => (typeof key === 'number' ? `[${key}]` : `.${key}`));
+    const path = `${this.subject}${steps.join('')}`.replace(/^\./, '');
+    throw new HoldfastError('NOT_STORABLE', `Cannot store ${path || 'the snapshot'}: it ${reason}. ${advice}`, {
+      path,
+    });
+  }
+}

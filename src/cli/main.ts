@@ -1,0 +1,30 @@
+#!/usr/bin/env node
+import { createRequire } from 'node:module';
+import { Command, CommanderError } from 'commander';
+import { HoldfastError, messageOf } from '../base/errors.js';
+import { addBackupCommand } from './backup.js';
+import { plain } from './print.js';
+import { addRestoreCommand } from './restore.js';
+import { addStatusCommand } from './status.js';
+
+const { version, description } = createRequire(import.meta.url)('../../package.json') as Record<string, string>;
+
+const program = new Command('holdfast').description(description!).version(version!).exitOverride();
+addStatusCommand(program);
+addBackupCommand(program);
+addRestoreCommand(program);
+
+function failureOf(error: unknown): { code: string; message: string; details: object } {
+  if (error instanceof HoldfastError) return error.toJSON();
+  return { code: error instanceof CommanderError ? 'INVALID_INPUT' : 'FAILED', message: messageOf(error), details: {} };
+}
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  // Commander has printed its own message already, and ends `--help` this way too.
+  const usage = error instanceof CommanderError;
+  process.exitCode = usage ? error.exitCode : 1;
+  if (process.exitCode !== 0 && process.argv.includes('--json')) console.log(JSON.stringify(failureOf(error)));
+  else if (!usage) console.error(`holdfast: ${plain(messageOf(error))}`);
+}

@@ -1,0 +1,55 @@
+import type { Command } from 'commander';
+import type { Evidence } from '../actors/records.js';
+import type { ActorInfo, VersionUse } from '../runtime/inspector.js';
+import { JSON_OPTION, plain, print } from './print.js';
+
+interface Status {
+  restored: boolean;
+  versions: VersionUse[];
+  quarantined: ActorInfo[];
+  effects: { id: string; actorId: string; name: string; status: string; evidence: Evidence[] }[];
+}
+
+export function addStatusCommand(program: Command): void {
+  program
+    .command('status')
+    .description('show which machine versions have actors, and what needs an operator; safe on a store in use')
+    .argument('<store>', 'an SQLite file or a postgres:// URL')
+    .option(...JSON_OPTION)
+    .addHelpText('after', '\nExample:\n  holdfast status app.db')
+    .action(async (store: string, _, command: Command) => print(command, await readStatus(store), describe));
+}
+
+async function readStatus(location: string): Promise<Status> {
+  const { inspectStore } = await import('../runtime/offline.js');
+  return inspectStore(location, async (inspector, restored) => {
+    const effects = [
+      ...(await inspector.effects({ status: 'unknown' })),
+      ...(await inspector.effects({ status: 'disputed' })),
+    ];
+    return {
+      restored,
+      versions: await inspector.versions(),
+      quarantined: await inspector.actors({ condition: 'quarantined' }),
+      effects: effects.map(({ id, actorId, name, status, evidence }) => ({ id, actorId, name, status, evidence })),
+    };
+  });
+}
+
+function describe({ restored, versions, quarantined, effects }: Status): string {
+  const lines = restored ? ['This store was restored, and dispatches nothing until it is reopened.', ''] : [];
+  lines.push(versions.length > 0 ? 'Active actors' : 'No active actors.');
+  for (const { machine, version, active } of versions)
+    lines.push(`  ${machine}${version && ` version ${version}`}: ${active}`);
+  lines.push('', quarantined.length + effects.length > 0 ? 'Needs attention' : 'Nothing needs attention.');
+  for (const { id, cause, nextStep } of quarantined) {
+    const event = cause?.eventType ? ` on event ${cause.eventType}` : '';
+    lines.push(`  actor ${id} is quarantined${event}`, `    cause: ${cause?.message}`, `    next:  ${nextStep}`);
+  }
+  for (const { id, actorId, name, status, evidence } of effects) {
+    lines.push(`  effect ${id} (${name} of ${actorId}) is ${status}`);
+    for (const { by, outcome, note } of evidence) lines.push(`    ${by}: ${outcome}${note ? `. ${note}` : ''}`);
+    lines.push('    next:  Find out from the receiver what happened, then resolve it.');
+  }
+  return lines.map(plain).join('\n');
+}

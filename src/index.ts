@@ -1,0 +1,42 @@
+export type { Migrating, Migration } from './actors/catalog.js';
+export type { Decision, SendResult } from './actors/commands.js';
+export { hold, read, transaction, write } from './actors/effect-logic.js';
+export type {
+  EffectArgs,
+  EffectEvent,
+  Limits,
+  ReadOptions,
+  TransactionArgs,
+  Verdict,
+  WriteOptions,
+} from './actors/effect-logic.js';
+export type { Cause, Evidence } from './actors/records.js';
+export { actorRef } from './actors/xstate/refs.js';
+export { type Backoff, type Clock, systemClock } from './base/clock.js';
+export { type ErrorCode, HoldfastError, Refused } from './base/errors.js';
+export type { Report, Reporter } from './base/report.js';
+export { VirtualClock } from './base/virtual-clock.js';
+export type { ActorHandle, Listening, SendOptions } from './runtime/actor-handle.js';
+export type { EffectFilter, EffectInfo } from './runtime/effect-queries.js';
+export type { ActorDetail, ActorFilter, ActorInfo, AuditEntry, VersionUse } from './runtime/inspector.js';
+export type { JournalEntry, Page } from './runtime/journal.js';
+export { openRuntime } from './runtime/open-runtime.js';
+export type { Retention, RuntimeOptions } from './runtime/options.js';
+export type { WaitOptions } from './runtime/requests.js';
+export { restore, type RestoreOptions } from './runtime/restore.js';
+export type { Runtime, StartOptions } from './runtime/runtime.js';
+export type { ActorSnapshot, Halt } from './runtime/snapshots.js';
+export { service, supervisor } from './runtime/supervision.js';
+export type {
+  ChildSpec,
+  ServiceArgs,
+  ServiceOptions,
+  ServiceSpec,
+  SupervisorOptions,
+  SupervisorSpec,
+} from './runtime/supervision.js';
+export type { TableMigration, TableMigrations } from './stores/migrate.js';
+export type { Pruned } from './stores/retention.js';
+export type { Limit } from './stores/slots.js';
+export { actors, type ActorsOptions, type ActorsSpec, type Restart, type Strategy } from './supervisors/specs.js';
+export type { SupervisedInfo } from './supervisors/supervisor.js';

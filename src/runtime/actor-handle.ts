@@ -1,0 +1,217 @@
+import type { AnyActorRef, AnyEventObject, AnyStateMachine, EmittedFrom, EventFromLogic } from 'xstate';
+import {
+  type Answer,
+  type Command,
+  type Decision,
+  encodeOutsideEvent,
+  noteOf,
+  type SendResult,
+} from '../actors/commands.js';
+import { assertName, keyedReplyAddress } from '../actors/ids.js';
+import { notFound } from '../actors/step/apply.js';
+import { unboundRef } from '../actors/xstate/refs.js';
+import { digest } from '../base/encode.js';
+import { HoldfastError } from '../base/errors.js';
+import type { Reporter } from '../base/report.js';
+import { assertOptions, parseDecision, type Requests, type WaitOptions, waitWith } from './requests.js';
+import { type ActorSnapshot, snapshotOfView } from './snapshots.js';
+import type { Sighting, Watchers } from './watchers.js';
+
+export interface SendOptions extends WaitOptions {
+  /** An event is applied once for each key. The same key with another event is a conflict. */
+  key?: string;
+}
+
+export interface Listening {
+  /** Resolves once no later step can be missed. That takes a read when another worker owns the actor. */
+  ready: Promise<void>;
+  unsubscribe(): void;
+}
+
+export interface HandleParts {
+  requests: Requests;
+  watchers: Watchers;
+  report: Reporter;
+}
+
+type Asked<Event> = Event extends unknown ? Omit<Event, 'replyTo'> : never;
+type Emitted<Machine extends AnyStateMachine> = AnyStateMachine extends Machine ? AnyEventObject : EmittedFrom<Machine>;
+
+const SEND_OPTIONS = ['key', 'timeoutMs', 'signal'];
+
+/** A way to reach one actor. It holds nothing but the id, so it is good for as long as the runtime is open. */
+export class ActorHandle<Machine extends AnyStateMachine = AnyStateMachine> {
+  readonly #parts: HandleParts;
+
+  constructor(
+    readonly id: string,
+    parts: HandleParts,
+  ) {
+    this.#parts = parts;
+  }
+
+  /** A reference that can go into other actors' input and events, and that they can `sendTo`. */
+  get ref(): AnyActorRef {
+    return unboundRef(this.id);
+  }
+
+  /** Resolves once the event is applied and committed. For a paused actor, that is after it is resumed. */
+  async send(event: EventFromLogic<Machine>, options: SendOptions = {}): Promise<SendResult> {
+    return this.#parts.requests.make(this.#sendCommand(event, options), options);
+  }
+
+  #sendCommand(event: unknown, options: SendOptions): Command {
+    assertOptions(options, SEND_OPTIONS, 'send');
+    const { key } = options;
+    const command: Command = { type: 'send', actorId: this.id, event: encodeOutsideEvent(event) };
+    if (key === undefined) return command;
+    assertName(key, 'A dedupe key');
+    return { ...command, key, digest: digest(event, 'event') };
+  }
+
+  /**
+   * Sends the event with a `replyTo` reference added, and resolves with the first event that the machine sends to it,
+   * in this step or any later one. With a key, asking again gives the same reply, even after a restart.
+   */
+  async ask<Reply = AnyEventObject>(event: Asked<EventFromLogic<Machine>>, options: SendOptions = {}): Promise<Reply> {
+    assertOptions(options, SEND_OPTIONS, 'ask');
+    const { key, timeoutMs = 30_000, signal } = options;
+    const { requests } = this.#parts;
+    const { callers } = requests.engine;
+    const address = key === undefined ? callers.newAddress() : keyedReplyAddress(this.id, key);
+    const command = this.#sendCommand({ ...event, replyTo: unboundRef(address) }, { key });
+    const late = (): HoldfastError =>
+      new HoldfastError('TIMEOUT', `Actor "${this.id}" did not reply within ${timeoutMs} ms.`, { actorId: this.id });
+    return waitWith<Reply>({ timeoutMs, signal }, late, (settle) => {
+      // The reply counts only once the send has been accepted: its key may belong to another event.
+      const sent = requests.make<SendResult>(command);
+      const stop = callers.listen(
+        address,
+        (answer) =>
+          void sent.then(
+            () => settle(answer),
+            () => {},
+          ),
+      );
+      sent.then(
+        ({ duplicate }) => duplicate && callers.poller.request(),
+        (error: unknown) => settle({ error }),
+      );
+      return stop;
+    });
+  }
+
+  async snapshot(): Promise<ActorSnapshot<Machine>> {
+    const { requests, watchers } = this.#parts;
+    requests.assertOpen();
+    const view = await watchers.read(this.id);
+    if (!view) throw notFound(this.id);
+    return snapshotOfView(view, requests.engine.reviveRef) as unknown as ActorSnapshot<Machine>;
+  }
+
+  /** Gives the first committed snapshot, from the present one on, that satisfies the predicate. */
+  async waitFor(
+    predicate: (snapshot: ActorSnapshot<Machine>) => boolean,
+    options: WaitOptions = {},
+  ): Promise<ActorSnapshot<Machine>> {
+    assertOptions(options, ['timeoutMs', 'signal'], 'waitFor');
+    this.#parts.requests.assertOpen();
+    let last: ActorSnapshot | undefined;
+    let lastSeq = 0;
+    const failure = (code: 'TIMEOUT' | 'WAIT_ENDED', what: string): HoldfastError =>
+      new HoldfastError(code, `Actor "${this.id}" ${what}${last ? standing(last) : ''}.`, { actorId: this.id });
+    const judge = (sighting: Sighting): Answer | undefined => {
+      try {
+        last = sighting.snapshot();
+        if (predicate(last as unknown as ActorSnapshot<Machine>)) return { value: last };
+        return last.status === 'active'
+          ? undefined
+          : { error: failure('WAIT_ENDED', 'finished without reaching what was waited for') };
+      } catch (error) {
+        return { error };
+      }
+    };
+    const late = (): HoldfastError =>
+      failure('TIMEOUT', `did not reach what was waited for within ${options.timeoutMs} ms`);
+    return waitWith(options, late, (settle) => {
+      const seen = (sighting: Sighting): void => {
+        if (sighting.seq <= lastSeq) return;
+        lastSeq = sighting.seq;
+        const answer = judge(sighting);
+        if (answer) settle(answer);
+      };
+      const closed = (error: unknown): void => settle({ error });
+      const { present, stop } = this.#parts.watchers.watch(this.id, { seen, closed });
+      present.then((sighting) => (sighting ? seen(sighting) : lastSeq === 0 && closed(notFound(this.id))), closed);
+      return () => {
+        lastSeq = Infinity;
+        stop();
+      };
+    });
+  }
+
+  /** Calls the listener with the snapshot after each committed step, from now on. */
+  subscribe(listener: (snapshot: ActorSnapshot<Machine>) => unknown): Listening {
+    return this.#listen((sighting) => [sighting.snapshot() as unknown as ActorSnapshot<Machine>], listener);
+  }
+
+  /** Calls the listener with each event of this type, or of any for `*`, that the machine emits from now on. */
+  on<Type extends Emitted<Machine>['type'] | '*'>(
+    type: Type,
+    listener: (event: Type extends '*' ? Emitted<Machine> : Emitted<Machine> & { type: Type }) => unknown,
+  ): Listening {
+    return this.#listen(
+      (sighting) => sighting.emitted().filter((event) => type === '*' || event.type === type) as never[],
+      listener,
+    );
+  }
+
+  #listen<T>(pick: (sighting: Sighting) => T[], listener: (value: T) => unknown): Listening {
+    const { requests, watchers, report } = this.#parts;
+    requests.assertOpen();
+    const failed = (error: unknown): void =>
+      report({
+        kind: 'callback.failed',
+        message: `A listener on "${this.id}" failed: ${noteOf(error)}`,
+        actorId: this.id,
+        error,
+      });
+    const call = async (value: T): Promise<unknown> => listener(value);
+    const seen = (sighting: Sighting): void => pick(sighting).forEach((value) => void call(value).catch(failed));
+    const { present, stop } = watchers.watch(this.id, { seen, closed: () => {} });
+    return { ready: present.then(() => {}, failed), unsubscribe: stop };
+  }
+
+  /** Stops the actor and its children from taking steps or starting effects. Each control gives whether it changed anything. */
+  pause(decision: Decision = {}): Promise<boolean> {
+    return this.#control('pause', decision);
+  }
+
+  resume(decision: Decision = {}): Promise<boolean> {
+    return this.#control('resume', decision);
+  }
+
+  /** Ends the actor and its children for good. Writes that are out stay in the ledger until they are settled. */
+  cancel(decision: Decision = {}): Promise<boolean> {
+    return this.#control('cancel', decision);
+  }
+
+  async #control(type: 'pause' | 'resume' | 'cancel', decision: Decision): Promise<boolean> {
+    return this.#parts.requests.make({ type, actorId: this.id, decision: parseDecision(decision) });
+  }
+
+  /** Takes the actor out of quarantine. It gets the event that crashed it again, unless that is discarded. */
+  async retry({ discard = false, ...decision }: Decision & { discard?: boolean } = {}): Promise<boolean> {
+    return this.#parts.requests.make({
+      type: 'retry',
+      actorId: this.id,
+      discard: discard === true,
+      decision: parseDecision(decision),
+    });
+  }
+}
+
+function standing({ value, status, halt, error }: ActorSnapshot): string {
+  const why = halt?.cause?.message ?? (status === 'error' ? noteOf(error) : undefined);
+  return `: it is ${halt?.condition ?? status} in ${JSON.stringify(value)}${why ? ` (${why})` : ''}`;
+}

@@ -1,0 +1,59 @@
+import { noteOf } from '../actors/commands.js';
+import type { Engine } from '../actors/engine/engine.js';
+import { timePrefix } from '../actors/ids.js';
+import { sleep, systemClock } from '../base/clock.js';
+import { prune, type Pruned } from '../stores/retention.js';
+import type { Store } from '../stores/store.js';
+import { DAY_MS, type Settings } from './options.js';
+
+const ROUND_MS = 10_000;
+const ROUNDS_TO_FIRST_PRUNE = 6;
+const ROUNDS_BETWEEN_PRUNES = 360;
+
+/** The chores of an open runtime. They keep to real time, so that a virtual clock can skip a year at no cost. */
+export class Housekeeper {
+  readonly #stopping = new AbortController();
+  #pruning: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    private readonly store: Store,
+    private readonly engine: Engine,
+    private readonly settings: Settings,
+  ) {}
+
+  async run(): Promise<void> {
+    const { signal } = this.#stopping;
+    for (let round = 1; await sleep(systemClock, ROUND_MS, signal).then(() => !signal.aborted); round++) {
+      this.engine.checkTimers();
+      if (round % ROUNDS_BETWEEN_PRUNES !== ROUNDS_TO_FIRST_PRUNE || !this.settings.hosts) continue;
+      this.prune().catch((error: unknown) =>
+        this.settings.report({ kind: 'store.failed', message: `Pruning failed: ${noteOf(error)}`, error }),
+      );
+    }
+  }
+
+  prune(): Promise<Pruned> {
+    const pruned = this.#pruning.then(() => {
+      const now = Math.floor(this.settings.clock.now());
+      const before = (ageMs: number): number => Math.max(0, Math.floor(now - ageMs));
+      const { historyMs, finishedMs, keysMs } = this.settings.retention;
+      const history = before(historyMs);
+      const cutoffs = {
+        history,
+        historyUid: timePrefix(history),
+        finished: before(finishedMs),
+        keys: before(keysMs),
+        answers: before(DAY_MS),
+        now,
+      };
+      return prune(this.store, cutoffs, this.#stopping.signal);
+    });
+    this.#pruning = pruned.catch(() => {});
+    return pruned;
+  }
+
+  async stop(): Promise<void> {
+    this.#stopping.abort();
+    await this.#pruning;
+  }
+}

@@ -1,0 +1,210 @@
+import { sql } from 'kysely';
+import type { AnyEventObject, StateValue } from 'xstate';
+import { z } from 'zod';
+import { assertActorId, isName, parentOf, SEPARATOR } from '../actors/ids.js';
+import { type Cause, isStranded } from '../actors/records.js';
+import { parseWork } from '../actors/step/actor.js';
+import { notFound } from '../actors/step/apply.js';
+import { decode, type ReviveRef } from '../base/decode.js';
+import { parse } from '../base/parse.js';
+import type { ActorCondition, ActorRow, ActorStatus, Db } from '../stores/tables.js';
+import { type EffectFilter, type EffectInfo, effectInfo, findEffects } from './effect-queries.js';
+import { type JournalEntry, type Page, readJournal } from './journal.js';
+
+export interface ActorInfo {
+  id: string;
+  parentId?: string;
+  machine: string;
+  version: string;
+  status: ActorStatus;
+  condition: ActorCondition;
+  value: StateValue;
+  /** The number of its last journal entry. */
+  seq: number;
+  createdAt: number;
+  updatedAt: number;
+  cause?: Cause;
+  /** What an operator can do about a quarantine. */
+  nextStep?: string;
+}
+
+/** An actor with all that it waits for. */
+export interface ActorDetail extends ActorInfo {
+  timers: { at: number; to: string; event: AnyEventObject }[];
+  effects: EffectInfo[];
+  /** What is still to be applied, first to last. News of an effect has an `effectId` and no event yet. */
+  held: { at: number; event?: AnyEventObject; effectId?: string; poison: boolean }[];
+  childIds: string[];
+}
+
+export interface ActorFilter extends Page<string> {
+  machine?: string;
+  version?: string;
+  status?: ActorStatus;
+  condition?: ActorCondition;
+}
+
+export interface VersionUse {
+  machine: string;
+  version: string;
+  /** Actors that have not finished, the quarantined included. */
+  active: number;
+  quarantined: number;
+}
+
+export interface AuditEntry {
+  id: number;
+  at: number;
+  action: string;
+  actorId?: string;
+  reason?: string;
+  by?: string;
+  [detail: string]: unknown;
+}
+
+const limit = z.int().positive().optional();
+const actorId = z.string().refine((id) => id.split(SEPARATOR).every(isName), "is not an actor's id");
+const text = z.string().refine((value) => !value.includes('\0'), 'holds a NUL');
+const numberedPage = z.strictObject({ after: z.int().nonnegative().optional(), limit });
+
+const actorFilter = z.strictObject({
+  machine: text.optional(),
+  version: text.optional(),
+  status: z.enum(['active', 'done', 'error', 'stopped']).optional(),
+  condition: z.enum(['running', 'paused', 'restarting', 'quarantined', 'pruned']).optional(),
+  after: actorId.optional(),
+  limit,
+});
+
+const effectFilter = z.strictObject({
+  status: z.enum(['pending', 'dispatching', 'unknown', 'done', 'not-done', 'failed', 'disputed']).optional(),
+  actorId: actorId.optional(),
+  after: text.optional(),
+  limit,
+});
+
+function actorInfo(row: Omit<ActorRow, 'snapshot'>): ActorInfo {
+  const { id, machine, version, status, condition, seq } = row;
+  const parentId = parentOf(id);
+  const value = JSON.parse(row.state) as StateValue;
+  const info: ActorInfo = {
+    id,
+    machine,
+    version,
+    status,
+    condition,
+    value,
+    seq,
+    createdAt: row.created_at,
+    updatedAt: row.updated_at,
+  };
+  if (parentId !== undefined) info.parentId = parentId;
+  if (condition === 'quarantined' || condition === 'restarting') info.cause = parseWork(row).cause;
+  if (condition === 'quarantined') {
+    info.nextStep = isStranded(info.cause)
+      ? 'Run a program that has this version of the machine, or a migration from it. The actor then goes on by itself.'
+      : 'Fix the cause and retry the actor, retry it with the event discarded, or cancel it.';
+  }
+  return info;
+}
+
+/** The questions that can be asked of a store. They read what is committed, and need no ownership. */
+export class Inspector {
+  readonly #db: Db;
+  readonly #reviveRef: ReviveRef;
+
+  constructor(db: Db, reviveRef: ReviveRef) {
+    this.#db = db;
+    this.#reviveRef = reviveRef;
+  }
+
+  /** Roots and children, in the order of their ids. */
+  async actors(filter: ActorFilter = {}): Promise<ActorInfo[]> {
+    const { after = '', limit, ...columns } = parse(actorFilter, filter, 'filter for actors');
+    let query = this.#db
+      .selectFrom('holdfast_actors')
+      .select(['id', 'machine', 'version', 'status', 'condition', 'state', 'seq', 'created_at', 'updated_at', 'work'])
+      .where((row) => row.and(columns))
+      .where('id', '>', after)
+      .orderBy('id');
+    // Written out as well, because neither database matches a partial index to a parameter.
+    if (columns.condition === 'quarantined') query = query.where(sql<boolean>`condition = 'quarantined'`);
+    if (limit !== undefined) query = query.limit(limit);
+    return (await query.execute()).map((row) => actorInfo(row as ActorRow));
+  }
+
+  async inspect(actorId: string): Promise<ActorDetail> {
+    const row = await this.#row(actorId);
+    const { timers, effects, held } = parseWork(row);
+    const event = (text: string): AnyEventObject => decode(text, this.#reviveRef) as AnyEventObject;
+    const family = await this.#db
+      .selectFrom('holdfast_actors')
+      .select('id')
+      .where('family', '=', row.family ?? row.id)
+      .orderBy('id')
+      .execute();
+    return {
+      ...actorInfo(row),
+      timers: timers.map(({ at, to, event: text }) => ({ at, to, event: event(text) })),
+      effects: effects.map((effect) => effectInfo(effect, this.#reviveRef)),
+      held: held.map(({ at, event: text, effectId, poison = false }) => ({
+        at,
+        poison,
+        ...(text ? { event: event(text) } : { effectId }),
+      })),
+      childIds: family.map(({ id }) => id).filter((id) => parentOf(id) === actorId),
+    };
+  }
+
+  async journal(actorId: string, page: Page<number> = {}): Promise<JournalEntry[]> {
+    const parsed = parse(numberedPage, page, 'page of the journal');
+    return readJournal(this.#db, (await this.#row(actorId)).uid, parsed, this.#reviveRef);
+  }
+
+  /** The ledger: each write and plain promise. */
+  async effects(filter: EffectFilter = {}): Promise<EffectInfo[]> {
+    const effects = await findEffects(this.#db, parse(effectFilter, filter, 'filter for effects'));
+    return effects.map((effect) => effectInfo(effect, this.#reviveRef));
+  }
+
+  /** Who still runs which version. A version that is not listed can be removed from the program. */
+  versions(): Promise<VersionUse[]> {
+    return this.#db
+      .selectFrom('holdfast_actors')
+      .select(['machine', 'version'])
+      .select(sql<number>`count(*)`.as('active'))
+      .select(sql<number>`count(*) filter (where condition = 'quarantined')`.as('quarantined'))
+      .where('status', '=', 'active')
+      .groupBy(['machine', 'version'])
+      .orderBy('machine')
+      .orderBy('version')
+      .execute();
+  }
+
+  /** Operators' decisions and undeliverable messages, oldest first. Retention never drops these. */
+  async audit(filter: Page<number> & { actorId?: string } = {}): Promise<AuditEntry[]> {
+    const parsed = parse(numberedPage.extend({ actorId: actorId.optional() }), filter, 'filter for the audit log');
+    let query = this.#db
+      .selectFrom('holdfast_audit')
+      .selectAll()
+      .where('id', '>', parsed.after ?? 0)
+      .orderBy('id');
+    if (parsed.actorId !== undefined) query = query.where('actor_id', '=', parsed.actorId);
+    if (parsed.limit !== undefined) query = query.limit(parsed.limit);
+    const rows = await query.execute();
+    return rows.map(({ id, at, action, actor_id, body }) => ({
+      id,
+      at,
+      action,
+      ...(actor_id !== null && { actorId: actor_id }),
+      ...JSON.parse(body),
+    }));
+  }
+
+  async #row(actorId: string): Promise<ActorRow> {
+    assertActorId(actorId);
+    const row = await this.#db.selectFrom('holdfast_actors').selectAll().where('id', '=', actorId).executeTakeFirst();
+    if (!row) throw notFound(actorId);
+    return row;
+  }
+}

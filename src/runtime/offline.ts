@@ -1,0 +1,49 @@
+import { existsSync } from 'node:fs';
+import { unboundRef } from '../actors/xstate/refs.js';
+import { HoldfastError } from '../base/errors.js';
+import { parse } from '../base/parse.js';
+import { assertCurrentFormat, readIdentity } from '../stores/migrate.js';
+import { DEFAULT_LEASE_MS, isPostgresUrl, openStore, type StoreOptions } from '../stores/open-store.js';
+import type { Store } from '../stores/store.js';
+import { Inspector } from './inspector.js';
+import { newRandomId, storeLocation } from './options.js';
+
+/** Opens an existing store for one job, without running or owning any actor. */
+export async function withStore<T>(
+  location: string,
+  access: StoreOptions['access'],
+  work: (store: Store) => Promise<T>,
+): Promise<T> {
+  parse(storeLocation, location, 'store');
+  if (!isPostgresUrl(location) && !existsSync(location))
+    throw new HoldfastError('INVALID_INPUT', `There is no store at ${location}.`);
+  const store = await openStore(location, {
+    access,
+    hosts: false,
+    leaseMs: DEFAULT_LEASE_MS,
+    newId: newRandomId,
+    report: () => {},
+  });
+  try {
+    return await work(store);
+  } finally {
+    await store.close();
+  }
+}
+
+export function inspectStore<T>(
+  location: string,
+  work: (inspector: Inspector, restored: boolean) => Promise<T>,
+): Promise<T> {
+  return withStore(location, 'inspect', async ({ db }) => {
+    await assertCurrentFormat(db);
+    return work(new Inspector(db, unboundRef), (await readIdentity(db)).restored === 1);
+  });
+}
+
+export function backUpStore(location: string, file: string): Promise<void> {
+  return withStore(location, 'inspect', async (store) => {
+    await assertCurrentFormat(store.db);
+    await store.backup(file);
+  });
+}

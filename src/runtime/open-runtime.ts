@@ -1,0 +1,145 @@
+import { Catalog } from '../actors/catalog.js';
+import { Engine } from '../actors/engine/engine.js';
+import { systemClock } from '../base/clock.js';
+import { HoldfastError } from '../base/errors.js';
+import { migrate, readIdentity } from '../stores/migrate.js';
+import { openStore } from '../stores/open-store.js';
+import type { Store } from '../stores/store.js';
+import type { IdentityRow } from '../stores/tables.js';
+import { Tree } from '../supervisors/tree.js';
+import { Housekeeper } from './housekeeper.js';
+import { type RuntimeOptions, type Settings, settingsOf } from './options.js';
+import { Requests } from './requests.js';
+import { Runtime } from './runtime.js';
+import { Watchers } from './watchers.js';
+
+/** Once effects have had their time, what is still queued gets this long to commit. */
+const FLUSH_MS = 2000;
+
+/**
+ * Opens a store and runs its actors. When this resolves, each write that the last owner left in flight is marked
+ * unknown, and each supervised service is ready. The runtime keeps the process alive until it is closed.
+ */
+export async function openRuntime(options: RuntimeOptions): Promise<Runtime> {
+  const settings = settingsOf(options);
+  const catalog = new Catalog(settings.machines, settings.migrations);
+  const opened = await openStore(settings.store, { ...settings, access: 'own' });
+  const store = settings.wrapStore?.(opened) ?? opened;
+  let assembly: Assembly | undefined;
+  try {
+    assembly = new Assembly(settings, catalog, store, await migrate(store, settings.tables, settings.newId));
+    await assembly.start();
+    return assembly.runtime;
+  } catch (error) {
+    await (assembly ? assembly.close(0) : store.close());
+    throw error;
+  }
+}
+
+/** Wires the parts of one runtime, and starts and stops them in order. */
+class Assembly {
+  readonly runtime: Runtime;
+  readonly #engine: Engine;
+  readonly #tree: Tree<Runtime>;
+  readonly #watchers: Watchers;
+  readonly #requests: Requests;
+  readonly #housekeeper: Housekeeper;
+  readonly #unfollow: (() => void) | undefined;
+  #closing: Promise<void> | undefined;
+  #announceClosed!: (cause: unknown) => void;
+
+  constructor(
+    private readonly settings: Settings,
+    catalog: Catalog,
+    private readonly store: Store,
+    identity: IdentityRow,
+  ) {
+    const { clock, report, outageMs } = settings;
+    const tree = new Tree<Runtime>(settings.supervisor, {
+      clock,
+      report,
+      engine: () => engine,
+      runtime: () => this.runtime,
+    });
+    const unlisted = tree.machines.find((id) => !catalog.machines.some((machine) => machine.id === id));
+    if (unlisted)
+      throw new HoldfastError(
+        'MACHINE_MISSING',
+        `actors() names the machine "${unlisted}", which is not in \`machines\`.`,
+      );
+    const engine: Engine = new Engine({
+      store,
+      identity,
+      catalog,
+      clock,
+      report,
+      outageMs,
+      supervision: tree,
+      processId: settings.newId(),
+      stepped: (step) => watchers.stepped(step),
+      mail: () => {
+        if (store.shared) watchers.followSoon();
+        if (store.shared && engine.restored) reopening.request();
+      },
+    });
+    const reopening = engine.newPoller(
+      async () => void ((await readIdentity(store.db)).restored === 0 && engine.reopen()),
+    );
+    const watchers = new Watchers(store.db, engine);
+    const requests = new Requests(engine);
+    const housekeeper = new Housekeeper(store, engine, settings);
+    const closed = new Promise((resolve) => (this.#announceClosed = resolve));
+    const close = (timeoutMs: number | undefined): Promise<void> => this.close(timeoutMs);
+    this.runtime = new Runtime({
+      store,
+      engine,
+      tree,
+      watchers,
+      requests,
+      housekeeper,
+      report,
+      closed,
+      close,
+      now: () => clock.now(),
+    });
+    this.#engine = engine;
+    this.#tree = tree;
+    this.#watchers = watchers;
+    this.#requests = requests;
+    this.#housekeeper = housekeeper;
+    this.#unfollow = clock.follow?.(() => engine.idle());
+  }
+
+  async start(): Promise<void> {
+    await this.#engine.join();
+    this.#engine.start();
+    void this.#housekeeper.run();
+    await this.#tree.start((error) => void this.close(undefined, error));
+  }
+
+  close(timeoutMs = this.settings.closeTimeoutMs, cause?: unknown): Promise<void> {
+    return (this.#closing ??= this.#close(timeoutMs, cause));
+  }
+
+  async #close(timeoutMs: number, cause: unknown): Promise<void> {
+    const error = cause ?? new HoldfastError('RUNTIME_CLOSED', 'The runtime is closed.');
+    // Services and running effects may still use the runtime while they end, so it refuses callers only after them.
+    await bounded(timeoutMs, (signal) => this.#tree.stop(signal));
+    this.#requests.close(error);
+    await this.#housekeeper.stop();
+    await bounded(FLUSH_MS, (signal) => this.#engine.stop(signal));
+    this.#watchers.close(error);
+    const message =
+      'The runtime closed before it had an answer. What was sent may still be applied: send it again with the same key.';
+    this.#engine.callers.failAll(new HoldfastError('RUNTIME_CLOSED', message));
+    this.#unfollow?.();
+    await this.store.close().finally(() => this.#announceClosed(cause));
+  }
+}
+
+/** In real time even under a virtual clock, which nobody is left to advance during a shutdown. */
+async function bounded(timeoutMs: number, work: (signal: AbortSignal) => Promise<void>): Promise<void> {
+  const deadline = new AbortController();
+  const cancel = systemClock.after(timeoutMs, () => deadline.abort());
+  await work(deadline.signal).finally(cancel);
+}

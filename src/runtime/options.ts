@@ -1,0 +1,122 @@
+import { randomBytes } from 'node:crypto';
+import type { AnyStateMachine } from 'xstate';
+import { z } from 'zod';
+import type { Migration } from '../actors/catalog.js';
+import { isMachine } from '../actors/xstate/logic.js';
+import { type Clock, systemClock } from '../base/clock.js';
+import { callback, durationMs, parse } from '../base/parse.js';
+import type { Reporter } from '../base/report.js';
+import type { TableMigration, TableMigrations } from '../stores/migrate.js';
+import { DEFAULT_LEASE_MS, isPostgresUrl } from '../stores/open-store.js';
+import type { Store } from '../stores/store.js';
+import type { SupervisorSpec } from '../supervisors/specs.js';
+import type { Runtime } from './runtime.js';
+
+export interface Retention {
+  /** How long journal entries and settled effects are kept. */
+  historyMs?: number;
+  /** How long a finished actor is kept. Only its id stays after that. */
+  finishedMs?: number;
+  /** How long a dedupe key of an actor that is not pruned stays live. */
+  keysMs?: number;
+}
+
+export interface RuntimeOptions {
+  /** An SQLite file, `:memory:`, or a `postgres://` URL. */
+  store: string;
+  /** Each version of each root machine that has actors or will be started. Children need no entry. */
+  machines: AnyStateMachine[];
+  migrations?: Migration[];
+  /** Migrations of the application's own tables, by a name of your choice. */
+  tables?: TableMigrations;
+  supervisor?: SupervisorSpec<Runtime>;
+  retention?: Retention;
+  /** On PostgreSQL, false makes this process a client that runs no actors. By default it is one if it has no machines. */
+  hosts?: boolean;
+  /** On PostgreSQL, how long a frozen worker keeps its actors. */
+  leaseMs?: number;
+  /** How long a call waits for a store that is down. */
+  outageMs?: number;
+  /** How long `close` waits for running effects. */
+  closeTimeoutMs?: number;
+  /** Told of crashes and failures that have no caller. By default each is a line on stderr. */
+  report?: Reporter;
+  clock?: Clock;
+  /** The source of the random ids of epochs and workers. */
+  newId?: () => string;
+  /** Stands between the runtime and its store. It is there to inject faults. */
+  wrapStore?: (store: Store) => Store;
+}
+
+export const DAY_MS = 24 * 60 * 60 * 1000;
+
+export const newRandomId = (): string => randomBytes(8).toString('hex');
+
+export const storeLocation = z
+  .string()
+  .min(1)
+  .refine((store) => store === store.trim(), 'must not begin or end with a space')
+  .refine((store) => isPostgresUrl(store) || !/^\w[\w+]+:\/\//.test(store), 'must be a file path or a postgres:// URL');
+
+const machine = z.custom<AnyStateMachine>(isMachine, 'must be an XState machine');
+
+const schema = z.strictObject({
+  store: storeLocation,
+  machines: z.array(machine),
+  migrations: z
+    .array(
+      z.strictObject({
+        from: z.string(),
+        to: machine,
+        renamed: z.record(z.string(), z.string()).optional(),
+        migrate: callback<NonNullable<Migration['migrate']>>().optional(),
+      }),
+    )
+    .default([]),
+  tables: z.record(z.string(), z.array(callback<TableMigration>())).default({}),
+  supervisor: z
+    .custom<SupervisorSpec<Runtime>>(
+      (spec) => (spec as { type?: string } | null)?.type === 'supervisor',
+      'must come from supervisor()',
+    )
+    .optional(),
+  retention: z
+    .strictObject({
+      historyMs: durationMs.default(30 * DAY_MS),
+      finishedMs: durationMs.default(Infinity),
+      keysMs: durationMs.default(Infinity),
+    })
+    .prefault({}),
+  hosts: z.boolean().optional(),
+  leaseMs: z.int().min(500).max(DAY_MS).default(DEFAULT_LEASE_MS),
+  outageMs: durationMs.default(10_000),
+  closeTimeoutMs: z.int().nonnegative().max(DAY_MS).default(5000),
+  report: callback<Reporter>().optional(),
+  clock: z.custom<Clock>((clock) => typeof (clock as Clock | null)?.after === 'function', 'must be a Clock').optional(),
+  newId: callback<() => string>().optional(),
+  wrapStore: callback<(store: Store) => Store>().optional(),
+});
+
+export type Settings = z.output<typeof schema> & {
+  hosts: boolean;
+  report: Reporter;
+  clock: Clock;
+  newId: () => string;
+};
+
+const printReport: Reporter = ({ message }) => console.error(`holdfast: ${message.replace(/\p{Cc}+/gu, ' ')}`);
+
+export function settingsOf(options: RuntimeOptions): Settings {
+  const parsed = parse(schema, options, 'options for openRuntime');
+  const tell = parsed.report ?? printReport;
+  const report: Reporter = (news) => {
+    try {
+      tell(news);
+    } catch {
+      // It is called in the middle of letting a commit's outputs out, and those must not be lost.
+      printReport(news);
+    }
+  };
+  const hosts = parsed.hosts ?? parsed.machines.length + parsed.migrations.length > 0;
+  return { ...parsed, hosts, report, clock: parsed.clock ?? systemClock, newId: parsed.newId ?? newRandomId };
+}

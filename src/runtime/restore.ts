@@ -1,0 +1,80 @@
+import { existsSync } from 'node:fs';
+import { sql } from 'kysely';
+import { z } from 'zod';
+import type { Decision } from '../actors/commands.js';
+import { HoldfastError } from '../base/errors.js';
+import { parse } from '../base/parse.js';
+import { upgradeFormat } from '../stores/migrate.js';
+import { isPostgresUrl } from '../stores/open-store.js';
+import { queryBuilder } from '../stores/session.js';
+import type { Store } from '../stores/store.js';
+import { withStore } from './offline.js';
+import { newRandomId, storeLocation } from './options.js';
+
+export interface RestoreOptions {
+  /** A new SQLite file or an empty PostgreSQL database. Without `backup`, a copy that is there already. */
+  store: string;
+  /** A file from `runtime.backup` or `holdfast backup`. It is left as it is. */
+  backup?: string;
+}
+
+/**
+ * Makes a store of a backup or of any other copy. It gets a new epoch, counts each write that was open in the copy as
+ * unknown, and dispatches nothing until `runtime.reopen`.
+ */
+export async function restore(options: RestoreOptions): Promise<void> {
+  const schema = z.strictObject({ store: storeLocation, backup: z.string().min(1).optional() });
+  const { store, backup } = parse(schema, options, 'options for restore');
+  // Either copy is still marked as a backup, so a crash before the next line leaves nothing that could dispatch.
+  if (backup !== undefined) await (isPostgresUrl(store) ? loadPostgres(backup, store) : loadSqlite(backup, store));
+  await withStore(store, 'own', markRestored);
+}
+
+async function loadPostgres(backup: string, url: string): Promise<void> {
+  const { loadDump } = await import('../stores/postgres/dump.js');
+  await loadDump(url, backup);
+}
+
+async function loadSqlite(backup: string, file: string): Promise<void> {
+  // SQLite would apply the old store's log to the new file.
+  if (!existsSync(file) && existsSync(`${file}-wal`)) {
+    throw new HoldfastError('CONFLICT', `${file}-wal is left from an earlier store. Move it away, or name a new file.`);
+  }
+  await withStore(backup, 'inspect', (source) => source.backup(file));
+}
+
+function markRestored(store: Store): Promise<void> {
+  return store.transaction(
+    async (session) => {
+      if ((await upgradeFormat(session)) === 0)
+        throw new HoldfastError('STORE_INVALID', 'That database holds no Holdfast store.');
+      const db = queryBuilder(session);
+      await db.deleteFrom('holdfast_identity').execute();
+      await db.insertInto('holdfast_identity').values({ epoch: newRandomId(), restored: 1 }).execute();
+      // Fences any worker that still thinks that it owns a part of this store.
+      await db.updateTable('holdfast_lanes').set({ void_no: Number.MAX_SAFE_INTEGER }).execute();
+      await db.deleteFrom('holdfast_workers').execute();
+      await db
+        .insertInto('holdfast_audit')
+        .values({ at: Date.now(), actor_id: null, action: 'restore', body: '{}' })
+        .execute();
+    },
+    { unhurried: true },
+  );
+}
+
+export function markReopened(store: Store, decision: Decision, now: number): Promise<void> {
+  return store.transaction(async (session) => {
+    const db = queryBuilder(session);
+    const { numUpdatedRows } = await db
+      .updateTable('holdfast_identity')
+      .set({ restored: 0 })
+      .where(sql<boolean>`restored = 1`)
+      .executeTakeFirstOrThrow();
+    if (numUpdatedRows === 0n) return;
+    await db
+      .insertInto('holdfast_audit')
+      .values({ at: Math.floor(now), actor_id: null, action: 'reopen', body: JSON.stringify(decision) })
+      .execute();
+  });
+}

@@ -1,0 +1,180 @@
+import type { Kysely } from 'kysely';
+import type { AnyStateMachine, InputFrom } from 'xstate';
+import { z } from 'zod';
+import { describeMachine, versionOf } from '../actors/catalog.js';
+import type { Decision } from '../actors/commands.js';
+import type { Verdict } from '../actors/effect-logic.js';
+import { findingOfVerdict } from '../actors/engine/calls.js';
+import type { Engine } from '../actors/engine/engine.js';
+import { assertActorId, assertName, assertRootId } from '../actors/ids.js';
+import { isMachine } from '../actors/xstate/logic.js';
+import { digest, encode } from '../base/encode.js';
+import { HoldfastError } from '../base/errors.js';
+import { parse } from '../base/parse.js';
+import { type AnyTables, type Attempt, runApplication } from '../stores/application.js';
+import type { Pruned } from '../stores/retention.js';
+import type { Store } from '../stores/store.js';
+import type { SupervisedInfo } from '../supervisors/supervisor.js';
+import type { Tree } from '../supervisors/tree.js';
+import { ActorHandle, type HandleParts } from './actor-handle.js';
+import { findEffect } from './effect-queries.js';
+import type { Housekeeper } from './housekeeper.js';
+import { Inspector } from './inspector.js';
+import { assertOptions, reasonedDecisionSchema } from './requests.js';
+import { markReopened } from './restore.js';
+
+export type StartOptions<Machine extends AnyStateMachine> = {
+  /** Starting again with the same id and input gives the same actor, whatever has become of it. */
+  id: string;
+  /** The name by which its family finds it with `system.get`. */
+  systemId?: string;
+} & (undefined extends InputFrom<Machine> ? { input?: InputFrom<Machine> } : { input: InputFrom<Machine> });
+
+export interface RuntimeParts extends HandleParts {
+  store: Store;
+  engine: Engine;
+  tree: Tree<Runtime>;
+  housekeeper: Housekeeper;
+  now(): number;
+  close(timeoutMs: number | undefined): Promise<void>;
+  closed: Promise<unknown>;
+}
+
+const verdictSchema = z.discriminatedUnion('outcome', [
+  z.strictObject({ outcome: z.literal('done'), output: z.unknown().optional() }),
+  z.strictObject({ outcome: z.literal('not-done'), cause: z.unknown().optional() }),
+]);
+
+const reopenSchema = reasonedDecisionSchema.extend({
+  oldOwnerStopped: z.literal(true, 'must be true: first make sure that the old owner cannot run again'),
+});
+
+const MIGRATE_PAGE = 1000;
+
+/** An open store with its machines running. `openRuntime` makes one. */
+export class Runtime extends Inspector {
+  readonly #parts: RuntimeParts;
+
+  constructor(parts: RuntimeParts) {
+    super(parts.store.db, parts.engine.reviveRef);
+    this.#parts = parts;
+  }
+
+  /** Resolves once the actor's initial step is committed. */
+  async start<Machine extends AnyStateMachine>(
+    machine: Machine,
+    options: StartOptions<Machine>,
+  ): Promise<ActorHandle<Machine>> {
+    assertOptions(options, ['id', 'input', 'systemId'], 'start');
+    const { id, input, systemId } = options;
+    assertRootId(id);
+    if (systemId !== undefined) assertName(systemId, 'A systemId');
+    if (!isMachine(machine)) throw new HoldfastError('INVALID_INPUT', 'start takes an XState machine.');
+    const version = versionOf(machine);
+    // By identity: a copy from `provide` has the same name and other effects, and only the listed one is found again.
+    if (this.#parts.engine.catalog.find(machine.id, version) !== machine) {
+      const message = `This machine ${describeMachine(machine.id, version)} is not the one in the runtime's \`machines\`. List it there.`;
+      throw new HoldfastError('MACHINE_MISSING', message);
+    }
+    const given = { input: encode(input, 'input'), digest: digest(input, 'input'), systemId };
+    await this.#parts.requests.make({ type: 'start', actorId: id, machine: machine.id, version, ...given });
+    return new ActorHandle(id, this.#parts);
+  }
+
+  /** A handle on a root or a child. Whether it exists shows when the handle is used. */
+  actor<Machine extends AnyStateMachine = AnyStateMachine>(id: string): ActorHandle<Machine> {
+    assertActorId(id);
+    return new ActorHandle(id, this.#parts);
+  }
+
+  /** Settles an effect by an operator's decision, which is audited. False if it was settled that way already. */
+  async resolve(
+    effectId: string,
+    verdict: Exclude<Verdict, { outcome: 'unknown' }>,
+    decision: Decision & { reason: string },
+  ): Promise<boolean> {
+    assertName(effectId, "An effect's id");
+    const value = parse(verdictSchema, verdict, 'verdict');
+    const decided = parse(reasonedDecisionSchema, decision, 'decision');
+    if (value.outcome === 'done') encode(value.output, 'output');
+    this.#parts.requests.assertOpen();
+    const effect = await findEffect(this.#parts.store.db, effectId);
+    if (!effect) throw new HoldfastError('EFFECT_NOT_FOUND', `There is no effect ${effectId}.`, { effectId });
+    const finding = { ...findingOfVerdict(effectId, 'operator', { ok: true, value }), note: decided.reason };
+    return this.#parts.requests.make({ type: 'resolve', actorId: effect.actorId, finding, decision: decided });
+  }
+
+  /** Runs queries on the application's tables, apart from any step. To commit rows with a step, invoke `transaction`. */
+  async transaction<T, Schema = AnyTables>(work: (db: Kysely<Schema>) => T | PromiseLike<T>): Promise<T> {
+    this.#parts.requests.assertOpen();
+    let result!: Attempt<T>;
+    await this.#parts.store.transaction((session) => runApplication(session, work, (attempt) => (result = attempt).ok));
+    if (!result.ok) throw result.error;
+    return result.value;
+  }
+
+  /** Takes every actor that has a migration through it now, and not only when it next wakes. Gives how many it tried. */
+  async migrate(): Promise<number> {
+    const { engine, requests } = this.#parts;
+    let count = 0;
+    for (const { machine, version } of await this.versions()) {
+      if (engine.catalog.route(machine, version).length === 0) continue;
+      for (let after: string | undefined; ;) {
+        const page = await this.actors({ machine, version, status: 'active', after, limit: MIGRATE_PAGE });
+        await Promise.all(page.map(({ id }) => requests.make({ type: 'wake', actorId: id })));
+        count += page.length;
+        after = page.at(-1)?.id;
+        if (page.length < MIGRATE_PAGE) break;
+      }
+    }
+    return count;
+  }
+
+  /** The supervisor tree as it stands in this process. */
+  supervisors(): SupervisedInfo[] {
+    return this.#parts.tree.describe();
+  }
+
+  /** Applies the retention now. The runtime also does so by itself, each hour. */
+  async prune(): Promise<Pruned> {
+    this.#parts.requests.assertOpen();
+    return this.#parts.housekeeper.prune();
+  }
+
+  /** Copies the store, application tables included, to a new file while work goes on. Only `restore` opens that file. */
+  async backup(file: string): Promise<void> {
+    this.#parts.requests.assertOpen();
+    await this.#parts.store.backup(parse(z.string().min(1), file, 'backup file'));
+  }
+
+  /** True from a restore until `reopen`. Meanwhile no write, plain promise or plain action runs. */
+  get restored(): boolean {
+    return this.#parts.engine.restored;
+  }
+
+  /** Lets a restored store dispatch again. The reason should say how the gap since the backup was accounted for. */
+  async reopen(decision: Decision & { reason: string; oldOwnerStopped: true }): Promise<void> {
+    const { store, engine, requests, now } = this.#parts;
+    requests.assertOpen();
+    await markReopened(store, parse(reopenSchema, decision, 'decision'), now());
+    engine.reopen();
+    store.announce();
+  }
+
+  /** Starts no new effect, lets running ones finish within the bound, stops the services and closes the store. */
+  async close(options: { timeoutMs?: number } = {}): Promise<void> {
+    const schema = z.strictObject({
+      timeoutMs: z
+        .int()
+        .nonnegative()
+        .max(2 ** 31 - 1)
+        .optional(),
+    });
+    return this.#parts.close(parse(schema, options, 'options for close').timeoutMs);
+  }
+
+  /** Resolves once the runtime has closed: with the error, if that was because its root supervisor gave up. */
+  get closed(): Promise<unknown> {
+    return this.#parts.closed;
+  }
+}

@@ -1,0 +1,176 @@
+import type { AnyEventObject } from 'xstate';
+import type { Engine } from '../actors/engine/engine.js';
+import type { Poller } from '../actors/engine/poller.js';
+import type { View } from '../actors/records.js';
+import { viewOfRow } from '../actors/step/actor.js';
+import type { Step } from '../actors/step/draft.js';
+import { isRecord } from '../actors/step/frame.js';
+import type { Stored } from '../actors/xstate/snapshot.js';
+import { systemClock } from '../base/clock.js';
+import { decode } from '../base/decode.js';
+import { inChunks } from '../stores/due-work.js';
+import type { ActorRow, Db } from '../stores/tables.js';
+import { readJournal } from './journal.js';
+import { type ActorSnapshot, buildSnapshot, snapshotOfView } from './snapshots.js';
+
+/** How often actors that another worker owns are looked at, at the most. */
+const FOLLOW_MS = 20;
+
+/** One committed step. Nothing is decoded until it is asked for. */
+export interface Sighting {
+  seq: number;
+  snapshot(): ActorSnapshot;
+  emitted(): AnyEventObject[];
+}
+
+export interface Watch {
+  seen(sighting: Sighting): void;
+  closed(error: unknown): void;
+}
+
+interface Watched {
+  watches: Set<Watch>;
+  /** Missing until the actor has been read. Null if it did not exist then. */
+  last?: View | null;
+  /** Another worker has owned it since it was last read. */
+  remote: boolean;
+}
+
+/** Tells callers of each committed step: straight from the commit for our own actors, from the journal for the rest. */
+export class Watchers {
+  readonly #watched = new Map<string, Watched>();
+  readonly #poller: Poller;
+  #cancelFollow: (() => void) | undefined;
+  #reads: { ids: Set<string>; rows: Promise<Map<string, ActorRow>> } | undefined;
+
+  constructor(
+    private readonly db: Db,
+    private readonly engine: Engine,
+  ) {
+    this.#poller = engine.newPoller(() => this.#follow(), systemClock);
+  }
+
+  /** The actor as the store has it, after what this process has sent it so far. Reads made together share a query. */
+  async read(actorId: string): Promise<View | undefined> {
+    await this.engine.caughtUp(actorId);
+    const ids = new Set<string>();
+    this.#reads ??= { ids, rows: Promise.resolve().then(() => this.#readRows(ids)) };
+    this.#reads.ids.add(actorId);
+    const row = (await this.#reads.rows).get(actorId);
+    return row && viewOfRow(row);
+  }
+
+  async #readRows(ids: Set<string>): Promise<Map<string, ActorRow>> {
+    if (this.#reads?.ids === ids) this.#reads = undefined;
+    const rows = await inChunks([...ids], (chunk) =>
+      this.db.selectFrom('holdfast_actors').selectAll().where('id', 'in', chunk).execute(),
+    );
+    return new Map(rows.map((row) => [row.id, row]));
+  }
+
+  /** Every step after `present` is seen. `present` gives nothing if the actor does not exist yet. */
+  watch(actorId: string, watch: Watch): { present: Promise<Sighting | undefined>; stop(): void } {
+    const watched = this.#watched.get(actorId) ?? { watches: new Set(), remote: !this.engine.owns(actorId) };
+    this.#watched.set(actorId, watched);
+    watched.watches.add(watch);
+    const present = Promise.resolve(this.engine.cachedView(actorId) ?? this.read(actorId)).then((view) => {
+      if (watched.last === undefined) watched.last = view ?? null;
+      if (watched.remote) this.followSoon();
+      return view && this.#sighting(view, undefined);
+    });
+    const stop = (): void => {
+      if (watched.watches.delete(watch) && watched.watches.size === 0) this.#watched.delete(actorId);
+    };
+    return { present, stop };
+  }
+
+  stepped({ view, emitted }: Step): void {
+    const watched = this.#watched.get(view.id);
+    if (!watched || view.seq <= (watched.last?.seq ?? 0)) return;
+    // Steps that the last owner took are still to be read from the journal, and this one with them.
+    if (watched.last !== undefined && view.seq > (watched.last?.seq ?? 0) + 1) watched.remote = true;
+    if (watched.remote && watched.last !== undefined) return this.followSoon();
+    watched.last = view;
+    this.#show(watched, this.#sighting(view, emitted));
+  }
+
+  followSoon(delayMs = FOLLOW_MS): void {
+    if (this.#watched.size === 0) return;
+    this.#cancelFollow ??= systemClock.after(delayMs, () => this.#poller.request());
+  }
+
+  close(error: unknown): void {
+    this.#cancelFollow?.();
+    for (const { watches } of this.#watched.values()) for (const watch of watches) watch.closed(error);
+    this.#watched.clear();
+  }
+
+  #sighting(view: View, emitted: string[] | undefined): Sighting {
+    const { reviveRef } = this.engine;
+    return {
+      seq: view.seq,
+      snapshot: () => snapshotOfView(view, reviveRef),
+      emitted: () => (emitted ?? []).map((text) => decode(text, reviveRef) as AnyEventObject),
+    };
+  }
+
+  #show({ watches }: Watched, sighting: Sighting): void {
+    for (const watch of watches) watch.seen(sighting);
+  }
+
+  async #follow(): Promise<void> {
+    this.#cancelFollow = undefined;
+    const began = performance.now();
+    const followed = [...this.#watched].filter(
+      ([id, { remote, last }]) => last !== undefined && (remote || !this.engine.owns(id)),
+    );
+    for (const [id, watched] of followed) watched.remote = !this.engine.owns(id);
+    try {
+      const seqs = await inChunks(followed, (chunk) =>
+        this.db
+          .selectFrom('holdfast_actors')
+          .select(['id', 'seq'])
+          .where(
+            'id',
+            'in',
+            chunk.map(([id]) => id),
+          )
+          .execute(),
+      );
+      const moved = seqs.filter(({ id, seq }) => seq > (this.#watched.get(id)?.last?.seq ?? 0));
+      for (const row of (await this.#readRows(new Set(moved.map(({ id }) => id)))).values()) await this.#catchUp(row);
+    } catch (error) {
+      for (const [, watched] of followed) watched.remote = true;
+      throw error;
+    }
+    // Many watchers make a poll slow. It then comes less often, so that it never takes over the database.
+    if (followed.some(([, { remote }]) => remote)) this.followSoon(Math.max(FOLLOW_MS, performance.now() - began));
+  }
+
+  async #catchUp(row: ActorRow): Promise<void> {
+    const { reviveRef } = this.engine;
+    const watched = this.#watched.get(row.id);
+    const from = watched?.last;
+    const after = from?.seq ?? 0;
+    if (!watched || from === undefined || row.seq <= after) return;
+    const entries = await readJournal(this.db, row.uid, { after, limit: row.seq - after }, reviveRef);
+    if (watched.last !== from) return void (watched.remote = true);
+    watched.last = viewOfRow(row);
+    let context = from && (decode(from.snapshot, reviveRef) as Stored).context;
+    for (const { seq, kind, value, changes, emitted = [], status, condition, cause } of entries) {
+      // Retention has taken some of the steps between, or the row itself tells the rest.
+      if (entries[0]!.seq !== after + 1 || seq >= row.seq) break;
+      if (changes !== undefined)
+        context = kind === 'event' && isRecord(context) && isRecord(changes) ? { ...context, ...changes } : changes;
+      const stored = { value, context };
+      if (status === 'active')
+        this.#show(watched, {
+          seq,
+          snapshot: () => buildSnapshot(stored, { status, condition, cause }),
+          emitted: () => emitted,
+        });
+    }
+    const emitted = entries.find(({ seq }) => seq === row.seq)?.emitted ?? [];
+    this.#show(watched, { ...this.#sighting(watched.last, undefined), emitted: () => emitted });
+  }
+}

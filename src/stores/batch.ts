@@ -1,0 +1,99 @@
+import type { ActorRow, AuditRow, EffectRow, InboxRow, JournalRow, ReceiptRow, ReplyRow, SlotRow } from './tables.js';
+
+/** All that one commit writes. */
+export class Batch {
+  actors: ActorRow[] = [];
+  journal: JournalRow[] = [];
+  effects: EffectRow[] = [];
+  receipts: ReceiptRow[] = [];
+  inbox: InboxRow[] = [];
+  replies: ReplyRow[] = [];
+  audit: AuditRow[] = [];
+  /** Inbox rows whose commands this commit applies. */
+  consumed: { id: number }[] = [];
+  released: SlotRow[] = [];
+}
+
+type Columns = Record<string, 'text' | 'bigint'>;
+
+/** How one list of a batch reaches its table. Each store turns these into its own fastest SQL. */
+export interface BatchWrite {
+  list: keyof Batch;
+  table: string;
+  columns: Columns;
+  /** Rows are inserted, with this `on conflict` clause; without one, the rows that match every column are deleted. */
+  onConflict?: string;
+}
+
+function replacing(columns: string[]): string {
+  return `on conflict (id) do update set ${columns.map((name) => `${name} = excluded.${name}`).join(', ')}`;
+}
+
+const CHANGING_ACTOR_COLUMNS: Columns = {
+  family: 'text',
+  version: 'text',
+  status: 'text',
+  condition: 'text',
+  state: 'text',
+  seq: 'bigint',
+  busy: 'bigint',
+  wake_at: 'bigint',
+  updated_at: 'bigint',
+  finished_at: 'bigint',
+  snapshot: 'text',
+  work: 'text',
+};
+
+export const BATCH_WRITES: BatchWrite[] = [
+  {
+    list: 'actors',
+    table: 'holdfast_actors',
+    columns: {
+      id: 'text',
+      part: 'bigint',
+      uid: 'text',
+      machine: 'text',
+      created_at: 'bigint',
+      input_digest: 'text',
+      ...CHANGING_ACTOR_COLUMNS,
+    },
+    onConflict: replacing(Object.keys(CHANGING_ACTOR_COLUMNS)),
+  },
+  {
+    list: 'journal',
+    table: 'holdfast_journal',
+    columns: { uid: 'text', seq: 'bigint', at: 'bigint', entry: 'text' },
+    onConflict: '',
+  },
+  {
+    list: 'effects',
+    table: 'holdfast_effects',
+    columns: { id: 'text', actor_id: 'text', status: 'text', at: 'bigint', body: 'text' },
+    onConflict: replacing(['status', 'at', 'body']),
+  },
+  {
+    list: 'receipts',
+    table: 'holdfast_receipts',
+    columns: { actor_id: 'text', key: 'text', digest: 'text', changed: 'bigint', at: 'bigint' },
+    onConflict: '',
+  },
+  { list: 'inbox', table: 'holdfast_inbox', columns: { part: 'bigint', body: 'text' }, onConflict: '' },
+  {
+    list: 'replies',
+    table: 'holdfast_replies',
+    columns: { id: 'text', at: 'bigint', body: 'text' },
+    onConflict: 'on conflict (id) do nothing',
+  },
+  {
+    list: 'audit',
+    table: 'holdfast_audit',
+    columns: { at: 'bigint', actor_id: 'text', action: 'text', body: 'text' },
+    onConflict: '',
+  },
+  { list: 'consumed', table: 'holdfast_inbox', columns: { id: 'bigint' } },
+  { list: 'released', table: 'holdfast_slots', columns: { key: 'text', effect_id: 'text', expires_at: 'bigint' } },
+];
+
+export function rowsOf(batch: Batch, write: BatchWrite): Record<string, string | number | null>[] {
+  return batch[write.list] as Record<string, string | number | null>[];
+}

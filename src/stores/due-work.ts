@@ -1,0 +1,105 @@
+import { type Expression, sql, type SqlBool } from 'kysely';
+import { type Db, type EffectRow, PARTITIONS, type ReceiptRow, type ReplyRow, UNTIL_RELEASED } from './tables.js';
+
+// What a running worker reads. Each query goes by an index, so none grows with history or with parked actors.
+
+/** Both databases bound the parameters of one statement. */
+const CHUNK = 1000;
+
+export async function inChunks<Key, Row>(keys: Key[], read: (chunk: Key[]) => Promise<Row[]>): Promise<Row[]> {
+  const pages: Row[][] = [];
+  for (let start = 0; start < keys.length; start += CHUNK) pages.push(await read(keys.slice(start, start + CHUNK)));
+  return pages.flat();
+}
+
+function inPartitions(partitions: number[]): Expression<SqlBool> {
+  return partitions.length === PARTITIONS ? sql`1 = 1` : sql`part in (${sql.join([-1, ...partitions])})`;
+}
+
+export function nextWakes(
+  db: Db,
+  partitions: number[],
+  limit: number,
+): Promise<{ id: string; wake_at: number | null }[]> {
+  return db
+    .selectFrom('holdfast_actors')
+    .select(['id', 'wake_at'])
+    .where('wake_at', 'is not', null)
+    .where(inPartitions(partitions))
+    .orderBy('wake_at')
+    .limit(limit)
+    .execute();
+}
+
+/** Written out, because neither database matches a partial index to a parameter. */
+export const IS_BUSY: Expression<SqlBool> = sql`busy > 0`;
+
+/** In the order in which they were started. */
+export function busyActors(
+  db: Db,
+  partitions: number[],
+  atLeast: number,
+  afterUid: string,
+  limit: number,
+): Promise<{ id: string; uid: string }[]> {
+  return db
+    .selectFrom('holdfast_actors')
+    .select(['id', 'uid'])
+    .where(IS_BUSY)
+    .where('busy', '>=', atLeast)
+    .where('uid', '>', afterUid)
+    .where(inPartitions(partitions))
+    .orderBy('uid')
+    .limit(limit)
+    .execute();
+}
+
+export function inboxRows(
+  db: Db,
+  partitions: number[],
+  limit: number,
+): Promise<{ id: number; part: number; body: string }[]> {
+  return db
+    .selectFrom('holdfast_inbox')
+    .selectAll()
+    .where(inPartitions(partitions))
+    .orderBy('id')
+    .limit(limit)
+    .execute();
+}
+
+export function findReceipts(db: Db, keys: [actorId: string, key: string][]): Promise<ReceiptRow[]> {
+  return inChunks(keys, async (chunk) => {
+    const wanted = sql.join(chunk.map(([actorId, key]) => sql`(${actorId}, ${key})`));
+    const query = sql<ReceiptRow>`
+      with wanted (actor_id, key) as (values ${wanted})
+      select receipt.* from wanted cross join holdfast_receipts as receipt
+      where receipt.actor_id = wanted.actor_id and receipt.key = wanted.key`;
+    return (await query.execute(db)).rows;
+  });
+}
+
+export function findLedgerRows(db: Db, ids: string[]): Promise<EffectRow[]> {
+  return inChunks(ids, (chunk) => db.selectFrom('holdfast_effects').selectAll().where('id', 'in', chunk).execute());
+}
+
+export function findReplies(db: Db, ids: string[]): Promise<ReplyRow[]> {
+  return inChunks(ids, (chunk) => db.selectFrom('holdfast_replies').selectAll().where('id', 'in', chunk).execute());
+}
+
+export async function deleteReplies(db: Db, ids: string[]): Promise<void> {
+  await inChunks(ids, (chunk) => db.deleteFrom('holdfast_replies').where('id', 'in', chunk).execute());
+}
+
+export async function heldSlots(db: Db, keys: string[]): Promise<Map<string, number>> {
+  const rows = await inChunks(keys, (chunk) =>
+    db
+      .selectFrom('holdfast_slots')
+      .select((row) => ['key', row.fn.countAll<number>().as('held')])
+      .where('key', 'in', chunk)
+      .where('expires_at', '=', UNTIL_RELEASED)
+      .groupBy('key')
+      .execute(),
+  );
+  return new Map(rows.map(({ key, held }) => [key, held]));
+}

@@ -1,0 +1,204 @@
+import pg from 'pg';
+import { sleep, systemClock } from '../../base/clock.js';
+import { hasCode, HoldfastError, messageOf } from '../../base/errors.js';
+import type { StoreOptions } from '../open-store.js';
+import { fenced, type Ownership, type OwnershipListener } from '../store.js';
+import { PARTITIONS } from '../tables.js';
+import { CHANNEL, clientConfig, run, SERVER_NOW_MS, storeError } from './postgres-connection.js';
+
+const HEARTBEAT_MS = 500;
+const NEVER = Number.MAX_SAFE_INTEGER;
+
+/** A live worker's connection holds this advisory lock, so the server frees it the moment that the worker dies. */
+const lockOf = (worker: string): string => `hashtextextended('holdfast:' || ${worker}, 0)`;
+
+const ENROL = `
+  with lanes as (insert into holdfast_lanes select $1, lane, 0, 0 from generate_series(0, $4::int - 1) as lane)
+  insert into holdfast_workers values ($1, $2, ${SERVER_NOW_MS} + $3)`;
+
+const HEARTBEAT = `
+  with renewed as (
+    update holdfast_workers set expires_at = ${SERVER_NOW_MS} + $2
+    where id = $1 and expires_at > ${SERVER_NOW_MS} returning 1)
+  select id, hosts, id <> $1 and (expires_at <= ${SERVER_NOW_MS} or pg_try_advisory_xact_lock_shared(${lockOf('id')})) as gone
+  from holdfast_workers where exists (select from renewed)`;
+
+/** Voiding the lanes waits for a commit in flight and fences all later ones. Only then are the partitions free. */
+const REVOKE = `
+  with voided as (update holdfast_lanes set void_no = ${NEVER} where worker = $1)
+  delete from holdfast_workers where id = $1`;
+
+const ACQUIRE = `
+  update holdfast_partitions set owner = $1 where no = any(array(
+    select no from holdfast_partitions where owner is null order by no limit $2 for update skip locked))
+  returning no`;
+
+interface Peer {
+  id: string;
+  hosts: number;
+  gone: boolean;
+}
+
+/**
+ * This process as one of the workers on a PostgreSQL store. All of it runs on one connection. When that fails in
+ * any way the worker's id is given up for good, so nothing sent under it can count later.
+ */
+export class Membership implements Ownership {
+  worker: string | undefined;
+  readonly #terms = new Map<number, number>();
+  readonly #leaving = new AbortController();
+  #lastTerm = 0;
+  #client: pg.Client | undefined;
+  #listener!: OwnershipListener;
+  #loop: Promise<void> | undefined;
+  #nap = new AbortController();
+  #formerWorker: string | undefined;
+  #epoch: string | undefined;
+  #handingOver = false;
+  /** Partitions that no longer do any work here, and that the next heartbeat gives up. */
+  #released: number[] = [];
+
+  constructor(
+    private readonly url: string,
+    private readonly lanes: number,
+    private readonly options: StoreOptions,
+  ) {}
+
+  term(partition: number): number | undefined {
+    return this.#terms.get(partition);
+  }
+
+  async join(listener: OwnershipListener): Promise<void> {
+    this.#listener = listener;
+    await this.#beat();
+    this.#loop = this.#keepBeating();
+  }
+
+  async leave(): Promise<void> {
+    this.#leaving.abort();
+    this.#nap.abort();
+    await this.#loop;
+    if (this.worker) {
+      // If this fails, the others see the connection close and do the same.
+      await this.#query(REVOKE, [this.worker])
+        .then(() => this.#query('delete from holdfast_lanes where worker = $1', [this.worker]))
+        .then(() => this.#query(`notify ${CHANNEL}, 'workers'`))
+        .catch(() => {});
+    }
+    this.#resign();
+  }
+
+  async #keepBeating(): Promise<void> {
+    while (!this.#leaving.signal.aborted) {
+      await sleep(systemClock, Math.min(HEARTBEAT_MS, this.options.leaseMs / 4), this.#nap.signal);
+      if (this.#leaving.signal.aborted) return;
+      this.#nap = new AbortController();
+      await this.#beat().catch((error: unknown) => this.#fail(error));
+    }
+  }
+
+  #fail(error: unknown): void {
+    if (this.worker) {
+      const message = `This worker lost its lease and will join again: ${messageOf(error)}`;
+      this.options.report({ kind: 'worker.replaced', message, error });
+      this.#nap.abort();
+    } else if (hasCode(error, 'STORE_INVALID')) {
+      this.options.report({ kind: 'worker.replaced', message: error.message, error });
+      this.#leaving.abort();
+    }
+    this.#resign();
+  }
+
+  #resign(): void {
+    const lost = [...this.#terms.keys()];
+    this.#formerWorker = this.worker ?? this.#formerWorker;
+    this.worker = undefined;
+    this.#terms.clear();
+    this.#released = [];
+    this.#client?.end().catch(() => {});
+    this.#client = undefined;
+    if (lost.length > 0) this.#listener.lost(lost);
+  }
+
+  async #beat(): Promise<void> {
+    const worker = this.worker ?? (await this.#enrol());
+    const peers = await this.#query<Peer>(HEARTBEAT, [worker, this.options.leaseMs]);
+    if (peers.length === 0) throw fenced();
+    const gone = peers.filter((peer) => peer.gone || peer.id === this.#formerWorker);
+    for (const peer of gone) await this.#revoke(peer.id);
+    if (this.#released.length > 0) {
+      const statement = 'update holdfast_partitions set owner = null where owner = $1 and no = any($2)';
+      await this.#query(statement, [worker, this.#released.splice(0)]);
+      await this.#query(`notify ${CHANNEL}, 'workers'`);
+    }
+    if (this.options.hosts)
+      await this.#balance(worker, peers.filter((peer) => peer.hosts && !gone.includes(peer)).length);
+    // A notification is not repeated, so each heartbeat stands in for one that was missed.
+    this.#listener.mail();
+  }
+
+  async #enrol(): Promise<string> {
+    const client = new pg.Client(clientConfig(this.url, this.options.leaseMs));
+    this.#client = client;
+    client.on('error', (error) => this.#client === client && this.#fail(error));
+    client.on('notification', ({ payload }) => (payload === 'workers' ? this.#nap.abort() : this.#listener.mail()));
+    await client.connect().catch((error: unknown) => Promise.reject(storeError(error)));
+    const worker = this.options.newId();
+    await this.#query(`set synchronous_commit = on; set lock_timeout = ${HEARTBEAT_MS / 2}; listen ${CHANNEL}`);
+    const [identity] = await this.#query<{ epoch: string }>('select epoch from holdfast_identity');
+    if (!identity || identity.epoch !== (this.#epoch ??= identity.epoch)) {
+      throw new HoldfastError(
+        'STORE_INVALID',
+        'The store was restored while this worker was running. Restart the worker.',
+      );
+    }
+    await this.#query(`select pg_advisory_lock(${lockOf('$1')})`, [worker]);
+    await this.#query(ENROL, [worker, Number(this.options.hosts), this.options.leaseMs, this.lanes]);
+    await this.#query(`notify ${CHANNEL}, 'workers'`);
+    if (this.#client !== client) throw fenced();
+    return (this.worker = worker);
+  }
+
+  async #revoke(worker: string): Promise<void> {
+    try {
+      await this.#query(REVOKE, [worker]);
+    } catch (error) {
+      // Its last transaction still holds a lock. The server will end that, and the next heartbeat tries again.
+      if (!(error instanceof HoldfastError) || !['55P03', '40P01'].includes(error.details.databaseCode as string))
+        throw error;
+    }
+  }
+
+  async #balance(worker: string, hosts: number): Promise<void> {
+    const share = Math.ceil(PARTITIONS / hosts);
+    if (this.#handingOver) return;
+    if (this.#terms.size > share) return void this.#handOver(worker, this.#terms.size - share);
+    if (this.#terms.size === share) return;
+    const rows = await this.#query<{ no: number }>(ACQUIRE, [worker, share - this.#terms.size]);
+    if (this.worker !== worker || rows.length === 0) return;
+    for (const { no } of rows) this.#terms.set(no, ++this.#lastTerm);
+    this.#listener.acquired(rows.map(({ no }) => no));
+  }
+
+  async #handOver(worker: string, count: number): Promise<void> {
+    this.#handingOver = true;
+    const offered = [...this.#terms].slice(0, count);
+    const released: number[] = [];
+    await this.#listener.handOver(
+      offered.map(([no]) => no),
+      (no) => this.worker === worker && this.#terms.delete(no) && released.push(no),
+    );
+    if (this.worker === worker) {
+      // Those that stayed busy go to the back, so that the next offer is of others.
+      for (const [no, term] of offered) if (this.#terms.delete(no)) this.#terms.set(no, term);
+      this.#released.push(...released);
+      if (released.length > 0) this.#nap.abort();
+    }
+    this.#handingOver = false;
+  }
+
+  async #query<Row>(text: string, values?: unknown[]): Promise<Row[]> {
+    if (!this.#client) throw fenced();
+    return (await run<Row>(this.#client, { text, values }, this.options.leaseMs)).rows;
+  }
+}

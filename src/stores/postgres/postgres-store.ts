@@ -1,0 +1,139 @@
+import pg from 'pg';
+import { SingleFlight } from '../../base/single-flight.js';
+import { HoldfastError } from '../../base/errors.js';
+import type { Batch } from '../batch.js';
+import type { StoreOptions } from '../open-store.js';
+import { queryBuilder, type Session } from '../session.js';
+import { fenced, isInDoubt, type Store, type Ticket } from '../store.js';
+import type { ActorRow, Db } from '../tables.js';
+import { commitStatement } from './commit-statement.js';
+import { dump } from './dump.js';
+import { Membership } from './membership.js';
+import { CHANNEL, clientConfig, run, type Statement, storeError } from './postgres-connection.js';
+
+const QUERY_TIMEOUT_MS = 60_000;
+
+const LOAD_FAMILIES = `
+  select * from holdfast_actors where id = any($1) union all select * from holdfast_actors where family = any($1)`;
+
+/** Transactions run one at a time, as on SQLite: application code can check and then write, and cannot deadlock. */
+const TAKE_TURN = "select pg_advisory_xact_lock(hashtextextended('holdfast.transactions:' || current_schema(), 0))";
+
+const DURABLE =
+  "select set_config('synchronous_commit', 'on', false) where current_setting('synchronous_commit') = 'off'";
+
+export class PostgresStore implements Store {
+  readonly dialect = 'postgres';
+  readonly shared = true;
+  /** While the server works on one lane's commit, this process runs the steps of another. */
+  readonly lanes = 2;
+  readonly ownership: Membership;
+  readonly db: Db;
+  readonly #pool: pg.Pool;
+  readonly #prepared = new WeakSet<pg.PoolClient>();
+  readonly #commitTexts = new Map<string, string>();
+  readonly #announcer = new SingleFlight(async () => {
+    // A worker that misses this finds its mail at its next heartbeat.
+    await this.#query({ text: `notify ${CHANNEL}` }, this.options.leaseMs).catch(() => {});
+  });
+
+  constructor(
+    private readonly url: string,
+    private readonly options: StoreOptions,
+  ) {
+    this.#pool = new pg.Pool({ ...clientConfig(url, options.leaseMs), max: this.lanes + 6 });
+    // The pool drops a broken idle connection by itself, and one in use fails its query.
+    this.#pool.on('error', () => {});
+    this.#pool.on('connect', (client) => client.on('error', () => {}));
+    this.ownership = new Membership(url, this.lanes, options);
+    this.db = queryBuilder({
+      dialect: 'postgres',
+      query: (text, values) => this.#query({ text, values }, QUERY_TIMEOUT_MS),
+    });
+  }
+
+  async loadFamilies(rootIds: string[]): Promise<ActorRow[]> {
+    // Unnamed on purpose: a plan cached while the table was small would go on scanning it.
+    return (await this.#query<ActorRow>({ text: LOAD_FAMILIES, values: [rootIds] }, this.options.leaseMs)).rows;
+  }
+
+  async commit(ticket: Ticket, batch: Batch, prepare?: (session: Session) => Promise<void>): Promise<void> {
+    const write = async (client: pg.PoolClient): Promise<void> => {
+      const { rows } = await run(client, commitStatement(ticket, batch, this.#commitTexts), this.options.leaseMs);
+      if (rows.length === 0) throw fenced();
+    };
+    await this.#withClient((client) =>
+      prepare
+        ? this.#inTransaction(client, false, (session) => prepare(session).then(() => write(client)))
+        : write(client),
+    );
+  }
+
+  transaction<T>(work: (session: Session) => Promise<T>, options?: { unhurried: boolean }): Promise<T> {
+    return this.#withClient((client) => this.#inTransaction(client, options?.unhurried ?? false, work));
+  }
+
+  async #inTransaction<T>(
+    client: pg.PoolClient,
+    unhurried: boolean,
+    work: (session: Session) => Promise<T>,
+  ): Promise<T> {
+    const { leaseMs } = this.options;
+    const query: Session['query'] = (text, values) => run(client, { text, values }, unhurried ? Infinity : leaseMs);
+    const limit = unhurried
+      ? 'idle_in_transaction_session_timeout = 0'
+      : `statement_timeout = ${Math.floor(leaseMs / 2)}`;
+    try {
+      await query(`begin isolation level read committed; ${TAKE_TURN}; set local ${limit}`);
+      const result = await work({ dialect: 'postgres', query });
+      await query('commit');
+      return result;
+    } catch (error) {
+      if (!isInDoubt(error)) await query('rollback');
+      throw error;
+    }
+  }
+
+  #query<Row>(statement: Statement, timeoutMs: number): ReturnType<typeof run<Row>> {
+    return this.#withClient((client) => run<Row>(client, statement, timeoutMs));
+  }
+
+  async #withClient<T>(work: (client: pg.PoolClient) => Promise<T>): Promise<T> {
+    const client = await this.#connect();
+    try {
+      if (!this.#prepared.has(client)) {
+        await run(client, { text: DURABLE }, this.options.leaseMs);
+        this.#prepared.add(client);
+      }
+      const result = await work(client);
+      client.release();
+      return result;
+    } catch (error) {
+      client.release(isInDoubt(error));
+      throw error;
+    }
+  }
+
+  async #connect(): Promise<pg.PoolClient> {
+    try {
+      return await this.#pool.connect();
+    } catch (error) {
+      // Nothing was sent, so nothing is in doubt.
+      throw new HoldfastError('STORE_UNAVAILABLE', `Cannot connect to ${storeError(error).message}`);
+    }
+  }
+
+  announce(): void {
+    void this.#announcer.request();
+  }
+
+  backup(file: string): Promise<void> {
+    return dump(this.url, file);
+  }
+
+  async close(): Promise<void> {
+    await this.#announcer.running;
+    await this.ownership.leave();
+    await this.#pool.end();
+  }
+}

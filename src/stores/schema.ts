@@ -1,0 +1,56 @@
+import { PARTITIONS } from './tables.js';
+import type { Dialect } from './session.js';
+
+/** Format version 1. A released version is never edited: a change is a new entry in `FORMAT_VERSIONS`. */
+function version1(dialect: Dialect): string[] {
+  const postgres = dialect === 'postgres';
+  // Byte order on both stores: ids are read by prefix, and pages must come in the same order.
+  const id = postgres ? 'text collate "C"' : 'text';
+  const serial = postgres ? 'bigint generated always as identity primary key' : 'integer primary key autoincrement';
+  const clustered = postgres ? '' : 'without rowid';
+  // Room on each page lets PostgreSQL update an actor without touching its indexes.
+  const roomy = postgres ? 'with (fillfactor = 70)' : '';
+  const partitions = Array.from({ length: PARTITIONS }, (_, no) => `(${no})`);
+  return [
+    'create table holdfast_identity (epoch text not null, restored integer not null)',
+    `create table holdfast_actors (
+      id ${id} not null primary key, family ${id}, part integer not null, uid ${id} not null,
+      machine text not null, version text not null, status text not null, condition text not null,
+      state text not null, seq bigint not null, busy integer not null, wake_at bigint,
+      created_at bigint not null, updated_at bigint not null, finished_at bigint, input_digest text,
+      work text not null, snapshot text not null) ${roomy}`,
+    'create index holdfast_actors_family on holdfast_actors (family) where family is not null',
+    'create index holdfast_actors_busy on holdfast_actors (uid) where busy > 0',
+    'create index holdfast_actors_wake on holdfast_actors (wake_at) where wake_at is not null',
+    'create index holdfast_actors_finished on holdfast_actors (finished_at) where finished_at is not null',
+    "create index holdfast_actors_quarantined on holdfast_actors (id) where condition = 'quarantined'",
+    `create table holdfast_journal (
+      uid ${id} not null, seq bigint not null, at bigint not null, entry text not null,
+      primary key (uid, seq)) ${clustered}`,
+    `create table holdfast_effects (
+      id ${id} not null primary key, actor_id ${id} not null, status text not null, at bigint not null,
+      body text not null) ${clustered}`,
+    "create index holdfast_effects_open on holdfast_effects (id) where status in ('unknown', 'disputed')",
+    `create table holdfast_receipts (
+      actor_id ${id} not null, key ${id} not null, digest text not null, changed integer not null, at bigint not null,
+      primary key (actor_id, key)) ${clustered}`,
+    `create table holdfast_inbox (id ${serial}, part integer not null, body text not null)`,
+    `create table holdfast_replies (id ${id} not null primary key, at bigint not null, body text not null)`,
+    `create table holdfast_audit (
+      id ${serial}, at bigint not null, actor_id ${id}, action text not null, body text not null)`,
+    'create index holdfast_audit_actor on holdfast_audit (actor_id, id)',
+    `create table holdfast_slots (
+      key ${id} not null, expires_at bigint not null, effect_id ${id} not null,
+      primary key (key, expires_at, effect_id)) ${clustered}`,
+    `create table holdfast_lanes (
+      worker ${id} not null, lane integer not null, commit_no bigint not null, void_no bigint not null,
+      primary key (worker, lane)) ${clustered}`,
+    `create table holdfast_workers (id ${id} not null primary key, hosts integer not null, expires_at bigint not null)`,
+    `create table holdfast_partitions (
+      no integer not null primary key, owner ${id} references holdfast_workers on delete set null)`,
+    `insert into holdfast_partitions (no) values ${partitions.join(', ')}`,
+  ];
+}
+
+/** The statements that take a store from each format version to the next. */
+export const FORMAT_VERSIONS: ((dialect: Dialect) => string[])[] = [version1];

@@ -1,0 +1,52 @@
+import {
+  type DatabaseConnection,
+  Kysely,
+  PostgresAdapter,
+  PostgresIntrospector,
+  PostgresQueryCompiler,
+  type QueryResult,
+  SqliteAdapter,
+  SqliteIntrospector,
+  SqliteQueryCompiler,
+} from 'kysely';
+import { HoldfastError } from '../base/errors.js';
+import type { Tables } from './tables.js';
+
+export type Dialect = 'sqlite' | 'postgres';
+
+/** Somewhere to run SQL: a connection inside a transaction, or a pool. */
+export interface Session {
+  readonly dialect: Dialect;
+  query<Row>(text: string, parameters?: readonly unknown[]): Promise<QueryResult<Row>>;
+}
+
+function refuse(what: string): never {
+  throw new HoldfastError('INVALID_INPUT', `${what} is not available on this handle. Use plain queries on it.`);
+}
+
+/** A query builder on a session. Whoever made the session decides where transactions begin and end. */
+export function queryBuilder<Schema = Tables>(session: Session): Kysely<Schema> {
+  const connection: DatabaseConnection = {
+    executeQuery: (query) => session.query(query.sql, query.parameters),
+    streamQuery: () => refuse('Streaming'),
+  };
+  const nothing = async (): Promise<void> => {};
+  const nested = async (): Promise<void> => refuse('Another transaction');
+  const postgres = session.dialect === 'postgres';
+  return new Kysely<Schema>({
+    dialect: {
+      createAdapter: () => (postgres ? new PostgresAdapter() : new SqliteAdapter()),
+      createQueryCompiler: () => (postgres ? new PostgresQueryCompiler() : new SqliteQueryCompiler()),
+      createIntrospector: (db) => (postgres ? new PostgresIntrospector(db) : new SqliteIntrospector(db)),
+      createDriver: () => ({
+        init: nothing,
+        acquireConnection: async () => connection,
+        beginTransaction: nested,
+        commitTransaction: nested,
+        rollbackTransaction: nothing,
+        releaseConnection: nothing,
+        destroy: nothing,
+      }),
+    },
+  });
+}

@@ -1,0 +1,182 @@
+import { closeSync, existsSync, openSync } from 'node:fs';
+import Database from 'better-sqlite3';
+import pLimit from 'p-limit';
+import { hasCode, HoldfastError, messageOf } from '../../base/errors.js';
+import { type Batch, BATCH_WRITES, type BatchWrite, rowsOf } from '../batch.js';
+import { createWholeFile } from '../new-file.js';
+import type { StoreOptions } from '../open-store.js';
+import { queryBuilder, type Session } from '../session.js';
+import { fenced, type Ownership, type Store, type Ticket } from '../store.js';
+import { type ActorRow, type Db, PARTITIONS } from '../tables.js';
+import { lockFile } from './file-lock.js';
+import { SqliteConnection, storeError } from './sqlite-connection.js';
+
+const IN_MEMORY = ':memory:';
+
+const LOAD_FAMILIES = `
+  select actor.* from json_each(:ids) as root cross join holdfast_actors as actor on actor.id = root.value
+  union all
+  select actor.* from json_each(:ids) as root cross join holdfast_actors as actor on actor.family = root.value`;
+
+const FENCE = 'update holdfast_lanes set commit_no = :no where worker = :worker and lane = :lane and void_no < :no';
+
+function statementOf({ table, columns, onConflict }: BatchWrite): string {
+  const names = Object.keys(columns);
+  return onConflict === undefined
+    ? `delete from ${table} where ${names.map((name) => `${name} = ?`).join(' and ')}`
+    : `insert into ${table} (${names.join(', ')}) values (${names.map(() => '?').join(', ')}) ${onConflict}`;
+}
+
+const WRITES = BATCH_WRITES.map((write) => ({ write, text: statementOf(write), names: Object.keys(write.columns) }));
+
+export class SqliteStore implements Store {
+  readonly dialect = 'sqlite';
+  readonly shared = false;
+  readonly lanes = 1;
+  readonly ownership: Ownership;
+  readonly db: Db;
+  readonly #connection: SqliteConnection;
+  readonly #unlock: (() => void) | undefined;
+  /** There is one connection, so a read must wait for an open transaction or it would see uncommitted rows. */
+  readonly #exclusively = pLimit(1);
+
+  constructor(
+    private readonly file: string,
+    options: StoreOptions,
+  ) {
+    try {
+      if (options.access === 'own' && file !== IN_MEMORY) {
+        // Only when it is new: closing any descriptor of a file drops SQLite's locks on it in this process.
+        if (!existsSync(file)) closeSync(openSync(file, 'a', 0o600));
+        this.#unlock = lockFile(file);
+      }
+      this.#connection = new SqliteConnection(connect(file, options.access));
+    } catch (error) {
+      this.#unlock?.();
+      if (error instanceof HoldfastError) throw error;
+      throw new HoldfastError('STORE_INVALID', `Cannot open the store ${file}: ${messageOf(error)}.`);
+    }
+    this.db = queryBuilder({
+      dialect: 'sqlite',
+      query: (text, parameters) => this.#exclusively(() => this.#connection.query(text, parameters)),
+    });
+    this.ownership = this.#soleOwnership(options.newId());
+  }
+
+  #soleOwnership(worker: string): Ownership {
+    return {
+      worker,
+      term: () => 1,
+      join: async (listener) => {
+        await this.transaction(async (session) => {
+          await session.query('delete from holdfast_lanes');
+          await session.query('insert into holdfast_lanes values (?, 0, 0, 0)', [worker]);
+        });
+        listener.acquired(Array.from({ length: PARTITIONS }, (_, no) => no));
+      },
+    };
+  }
+
+  loadFamilies(rootIds: string[]): Promise<ActorRow[]> {
+    const ids = JSON.stringify(rootIds);
+    return this.#exclusively(() =>
+      this.#guarded(() => this.#connection.prepared(LOAD_FAMILIES).all({ ids }) as ActorRow[]),
+    );
+  }
+
+  commit(ticket: Ticket, batch: Batch, prepare?: (session: Session) => Promise<void>): Promise<void> {
+    return this.transaction(async (session) => {
+      if (prepare) await prepare(session);
+      this.#guarded(() => this.#write(ticket, batch));
+    });
+  }
+
+  #write(ticket: Ticket, batch: Batch): void {
+    this.#assertInTransaction();
+    if (this.#connection.prepared(FENCE).run(ticket).changes === 0) throw fenced();
+    for (const { write, text, names } of WRITES) {
+      const rows = rowsOf(batch, write);
+      if (rows.length === 0) continue;
+      const statement = this.#connection.prepared(text);
+      for (const row of rows) statement.run(...names.map((name) => row[name]));
+    }
+  }
+
+  transaction<T>(work: (session: Session) => Promise<T>): Promise<T> {
+    const connection = this.#connection;
+    const query: Session['query'] = async (text, parameters) => {
+      this.#assertInTransaction();
+      return connection.query(text, parameters);
+    };
+    return this.#exclusively(async () => {
+      connection.query('begin immediate');
+      try {
+        const result = await work({ dialect: 'sqlite', query });
+        connection.query('commit');
+        return result;
+      } catch (error) {
+        if (connection.database.inTransaction) connection.query('rollback');
+        throw error;
+      }
+    });
+  }
+
+  /** SQLite rolls a transaction back by itself on some errors. The next statement would then commit alone. */
+  #assertInTransaction(): void {
+    if (!this.#connection.database.inTransaction) {
+      throw new HoldfastError('STORE_REJECTED', `SQLite (${this.file}): a statement ended the transaction early.`);
+    }
+  }
+
+  #guarded<T>(work: () => T): T {
+    try {
+      return work();
+    } catch (error) {
+      throw storeError(error, this.file);
+    }
+  }
+
+  announce(): void {}
+
+  async backup(file: string): Promise<void> {
+    if (this.file === IN_MEMORY) throw new HoldfastError('INVALID_INPUT', 'A store in memory cannot be backed up.');
+    await createWholeFile(file, async (draft) => {
+      const source = connect(this.file, 'inspect');
+      try {
+        // An open read transaction pins one snapshot. Without it each new commit would start the copy over.
+        source.exec('begin; select 1 from holdfast_identity');
+        await source.backup(draft);
+      } finally {
+        source.close();
+      }
+      const copy = new Database(draft);
+      try {
+        copy.exec('pragma journal_mode = delete; delete from holdfast_identity');
+      } finally {
+        copy.close();
+      }
+    }).catch((error: unknown) => {
+      throw hasCode(error, 'CONFLICT', 'INVALID_INPUT') ? error : storeError(error, file);
+    });
+  }
+
+  close(): Promise<void> {
+    return this.#exclusively(() => {
+      this.#connection.database.close();
+      this.#unlock?.();
+    });
+  }
+}
+
+function connect(file: string, access: StoreOptions['access']): Database.Database {
+  if (access === 'inspect') return new Database(file, { readonly: true, fileMustExist: true });
+  const database = new Database(file);
+  try {
+    // `fullfsync` matters on macOS alone, whose plain fsync leaves data in the drive's cache.
+    database.exec('pragma journal_mode = wal; pragma synchronous = full; pragma fullfsync = on');
+    return database;
+  } catch (error) {
+    database.close();
+    throw error;
+  }
+}

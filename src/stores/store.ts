@@ -1,0 +1,87 @@
+import { sql } from 'kysely';
+import { HoldfastError } from '../base/errors.js';
+import type { Batch } from './batch.js';
+import type { Dialect, Session } from './session.js';
+import type { ActorRow, Db } from './tables.js';
+
+/** Names one commit, so that it can be fenced, and asked about when its reply is lost. */
+export interface Ticket {
+  /** The random id under which this process owns its partitions. It is never used again once lost. */
+  worker: string;
+  lane: number;
+  /** Rises with each commit of the lane. */
+  no: number;
+}
+
+export interface OwnershipListener {
+  acquired(partitions: number[]): void;
+  lost(partitions: number[]): void;
+  /** Lets work end in partitions that another worker should have. Calls `release` for those that came to rest. */
+  handOver(partitions: number[], release: (partition: number) => void): Promise<void>;
+  /** There may be new inbox rows or replies. */
+  mail(): void;
+}
+
+export interface Ownership {
+  /** Undefined while this process has no lease. */
+  readonly worker: string | undefined;
+  /** A number that is new each time this process acquires the partition; undefined when it does not own it. */
+  term(partition: number): number | undefined;
+  /** Resolves once the partitions that were free are acquired. */
+  join(listener: OwnershipListener): Promise<void>;
+}
+
+/**
+ * What the runtime needs of a database. Every method throws STORE_UNAVAILABLE or STORE_FULL for a fault that may
+ * pass, and STORE_REJECTED when the database refused the content.
+ */
+export interface Store {
+  readonly dialect: Dialect;
+  /** Whether other processes may be working on it too. */
+  readonly shared: boolean;
+  /** How many commits may be in flight at once. */
+  readonly lanes: number;
+  readonly ownership: Ownership;
+  /** Runs single statements, each in its own transaction. */
+  readonly db: Db;
+  /** The rows of these roots and of their attached children. */
+  loadFamilies(rootIds: string[]): Promise<ActorRow[]>;
+  /**
+   * Writes the batch atomically and durably, unless the ticket is fenced. `prepare` runs first in the same transaction,
+   * alone among all such work on the store, and may add to the batch. See `isFenced` and `isInDoubt` for failures.
+   */
+  commit(ticket: Ticket, batch: Batch, prepare?: (session: Session) => Promise<void>): Promise<void>;
+  /** Runs work in a transaction that needs no ownership, alone as `prepare` is. `unhurried` lifts the time limits. */
+  transaction<T>(work: (session: Session) => Promise<T>, options?: { unhurried: boolean }): Promise<T>;
+  /** Tells the other workers to look at their inboxes. */
+  announce(): void;
+  /** Writes a consistent copy, marked as a backup, to a new file. */
+  backup(file: string): Promise<void>;
+  close(): Promise<void>;
+}
+
+/** The commit did not land, because this process no longer owns what it wrote. */
+export function fenced(): HoldfastError {
+  return new HoldfastError('STORE_UNAVAILABLE', 'This worker has lost its lease on the store.', { fenced: true });
+}
+
+export function isFenced(error: unknown): boolean {
+  return error instanceof HoldfastError && error.details.fenced === true;
+}
+
+/** Whether the statement that failed with this error may have been committed all the same. */
+export function isInDoubt(error: unknown): boolean {
+  return error instanceof HoldfastError && error.details.inDoubt === true;
+}
+
+/** Settles a commit that is in doubt: once this returns false, that commit can never land. */
+export async function hasLanded(db: Db, ticket: Ticket): Promise<boolean> {
+  const lane = await db
+    .updateTable('holdfast_lanes')
+    .set({ void_no: sql<number>`case when void_no > ${ticket.no} then void_no else ${ticket.no} end` })
+    .where('worker', '=', ticket.worker)
+    .where('lane', '=', ticket.lane)
+    .returning('commit_no')
+    .executeTakeFirstOrThrow();
+  return lane.commit_no === ticket.no;
+}

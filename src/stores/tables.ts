@@ -1,0 +1,113 @@
+import type { Generated, Kysely } from 'kysely';
+
+/** Actors are spread over this many partitions, by the id of their root. It is part of the stored format. */
+export const PARTITIONS = 64;
+
+export type ActorStatus = 'active' | 'done' | 'error' | 'stopped';
+export type ActorCondition = 'running' | 'paused' | 'restarting' | 'quarantined' | 'pruned';
+
+/** Why start-up must load an actor: not at all, for effects that wait or repeat, or for a write that may be out. */
+export const Busy = { no: 0, waiting: 1, dispatching: 2 } as const;
+
+export interface ActorRow {
+  id: string;
+  /** The root's id, on a child that must be loaded with it. */
+  family: string | null;
+  part: number;
+  /** Sorts by start time, so that the journal and ledger rows of the actors now at work lie together. */
+  uid: string;
+  machine: string;
+  version: string;
+  status: ActorStatus;
+  condition: ActorCondition;
+  /** The state value, as JSON. */
+  state: string;
+  seq: number;
+  busy: number;
+  wake_at: number | null;
+  created_at: number;
+  updated_at: number;
+  /** Set on a root that has finished and has no open effect. */
+  finished_at: number | null;
+  input_digest: string | null;
+  snapshot: string;
+  /** Timers, open effects and held messages, as JSON. */
+  work: string;
+}
+
+export interface JournalRow {
+  uid: string;
+  seq: number;
+  at: number;
+  entry: string;
+}
+
+export interface EffectRow {
+  id: string;
+  actor_id: string;
+  status: string;
+  at: number;
+  body: string;
+}
+
+/** Proof that the event with this dedupe key was applied. */
+export interface ReceiptRow {
+  actor_id: string;
+  key: string;
+  digest: string;
+  changed: number;
+  at: number;
+}
+
+export interface InboxRow {
+  part: number;
+  body: string;
+}
+
+export interface ReplyRow {
+  id: string;
+  at: number;
+  body: string;
+}
+
+export interface AuditRow {
+  at: number;
+  actor_id: string | null;
+  action: string;
+  body: string;
+}
+
+/** A unit of a limit in use: of concurrency until its effect ends, or of a rate until `expires_at`. */
+export interface SlotRow {
+  key: string;
+  effect_id: string;
+  expires_at: number;
+}
+
+/** The `expires_at` of a concurrency slot. */
+export const UNTIL_RELEASED = Number.MAX_SAFE_INTEGER;
+
+/** A live store has exactly one of these rows. A backup has none. */
+export interface IdentityRow {
+  epoch: string;
+  /** 1 from a restore until the store is reopened. */
+  restored: number;
+}
+
+export interface Tables {
+  holdfast_schemas: { name: string; version: number };
+  holdfast_identity: IdentityRow;
+  holdfast_actors: ActorRow;
+  holdfast_journal: JournalRow;
+  holdfast_effects: EffectRow;
+  holdfast_receipts: ReceiptRow;
+  holdfast_inbox: InboxRow & { id: Generated<number> };
+  holdfast_replies: ReplyRow;
+  holdfast_audit: AuditRow & { id: Generated<number> };
+  holdfast_slots: SlotRow;
+  holdfast_lanes: { worker: string; lane: number; commit_no: number; void_no: number };
+  holdfast_workers: { id: string; hosts: number; expires_at: number };
+  holdfast_partitions: { no: number; owner: string | null };
+}
+
+export type Db = Kysely<Tables>;
