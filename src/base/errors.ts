@@ -12,6 +12,7 @@ export type ErrorCode =
   | 'ARI_UNAVAILABLE'
   | 'COMMIT_IN_DOUBT'
   | 'CONFLICT'
+  | 'DEMO_FAILED'
   | 'EFFECT_NOT_FOUND'
   | 'EFFECT_RUNNING'
   | 'INVALID_INPUT'
