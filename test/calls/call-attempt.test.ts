@@ -141,6 +141,19 @@ describe('a dial in doubt', () => {
     expect(w.dialled()).toEqual([ANSWERS]);
   });
 
+  test('whose call has no ringing yet is not cut short', async () => {
+    const w = await world({ pbx: { callee: () => ({ does: 'nothing' }) } });
+    void w.faults.dropReply('channels.dial');
+    await w.call(ANSWERS);
+    await w.close();
+    await w.open();
+    await w.clock.advance(35_000);
+    expect(await w.resultOf(ANSWERS)).toMatchObject({
+      outcome: 'no_answer',
+      end: { at: w.pbx.invites[0].at + 30_000 },
+    });
+  });
+
   test('whose idle channel expired while we were away is not taken for a rejection', async () => {
     const w = await world();
     void w.faults.dropRequest('channels.dial');
@@ -263,6 +276,19 @@ describe('before the dial', () => {
     slow = false;
     await w.clock.advance(1000);
     expect(w.dialled()).toEqual([BUSY]);
+  });
+
+  test('a permit that is denied ends the attempt with nothing dialled', async () => {
+    const w = await world();
+    await w.call(RINGS);
+    await w.call(BUSY);
+    const [waiting] = await w.runtime
+      .actors({ machine: 'permit' })
+      .then((all) => all.filter(({ id }) => id.startsWith(BUSY)));
+    await w.runtime.actor(waiting.id).send({ type: 'permit.deny' });
+    await w.clock.advance(40_000);
+    expect(await w.resultOf(BUSY)).toMatchObject({ outcome: 'not_permitted', dialled: 'no' });
+    expect(w.dialled()).toEqual([RINGS]);
   });
 
   test('a wrong trunk is named and uses up no contact', async () => {
