@@ -7,6 +7,7 @@ import { openRuntime, VirtualClock } from 'holdfast';
 import { callMachine } from 'holdfast/calls';
 import { calleeByLastDigit, simulatePbx } from 'holdfast/simulators';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { check } from '../support/seeds.js';
 
 const [ANSWERS, BUSY, UNALLOCATED, CONGESTED, DECLINES, RINGS] = [0, 1, 2, 3, 4, 5].map(
   (digit) => `+1202555010${digit}`,
@@ -210,6 +211,7 @@ describe('gaps and restarts', () => {
     const w = await world({ concurrency: 3 });
     await w.call(ANSWERS);
     await w.call(RINGS);
+    await w.clock.advance(100);
     void w.faults.dropRequest('channels.dial');
     await w.call(BUSY);
     await w.clock.advance(1000);
@@ -303,6 +305,13 @@ describe('before the dial', () => {
   });
 });
 
+test('calls are spread over the second, within a window that allows for the life of a permit', async () => {
+  const w = await world({ concurrency: 10, callsPerSecond: 4 });
+  for (const id of 'abcdef') await w.call(BUSY, id);
+  await w.clock.advance(3000);
+  expect(w.pbx.invites.map(({ at }) => at - w.pbx.invites[0].at)).toEqual([0, 250, 500, 750, 1600, 1850]);
+});
+
 test('under any faults nobody is called twice, the limits hold, and all ends once they stop', async () => {
   const faultsOf = (w) => ({
     lostDialReply: () => void w.faults.dropReply('channels.dial'),
@@ -343,5 +352,5 @@ test('under any faults nobody is called twice, the limits hold, and all ends onc
     }
     expect([w.pbx.channelIds(), await w.unknowns()]).toEqual([[], []]);
   });
-  await fc.assert(property, { seed: Number(process.env.SEED ?? 1), numRuns: Number(process.env.RUNS ?? 25) });
+  await check(property, 25);
 });

@@ -7,12 +7,12 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { openRuntime } from 'holdfast';
-import { expect, onTestFinished, test, vi } from 'vitest';
+import { expect, onTestFailed, onTestFinished, test, vi } from 'vitest';
 import { ariGet, asteriskIsAvailable, startAsterisk, startSimulator, type TestPbx } from '../support/asterisk/index.js';
 
 const hasAsterisk = await asteriskIsAvailable('200 numbers through Asterisk with 20 kills');
 const seed = Number(process.env.SEED ?? 1);
-const CONCURRENCY = 8;
+const CONCURRENCY = 4;
 const CALLS_PER_SECOND = 15;
 const OUTCOME_BY_LAST_DIGIT = { 1: 'busy', 2: 'invalid_number', 3: 'congestion', 4: 'rejected', 5: 'no_answer' };
 
@@ -47,7 +47,7 @@ async function setUp(start: () => Promise<TestPbx>) {
  * a longer part of the list, or a fast machine would have called everybody before the last kill.
  */
 async function killRepeatedly({ run, celRows }, numbers, kills) {
-  const point = fc.record({ channels: fc.integer({ min: 1, max: 6 }), delayMs: fc.oneof(fc.nat(15), fc.nat(250)) });
+  const point = fc.record({ channels: fc.integer({ min: 1, max: 6 }), delayMs: fc.oneof(fc.nat(8), fc.nat(250)) });
   const channelCount = () => celRows().filter(([, event]) => event === 'CHAN_START').length;
   const points = fc.sample(point, { seed, numRuns: kills, unbiased: true });
   for (const [index, { channels, delayMs }] of points.entries()) {
@@ -61,7 +61,7 @@ async function killRepeatedly({ run, celRows }, numbers, kills) {
 }
 
 async function survivesKills(start, count, kills) {
-  console.log(`Replay with: SEED=${seed} npx vitest run test/calls/call-list.test.ts`);
+  onTestFailed(() => console.error(`Replay with: SEED=${seed} npx vitest run test/calls/call-list.test.ts`));
   const setup = await setUp(start);
   const { pbx, store, run, celRows } = setup;
   const numbers = fictional(count);

@@ -37,6 +37,8 @@ export interface CallMachineOptions extends z.input<typeof settingsSchema> {
 
 /** Covers the way from our last check to Asterisk's INVITE. */
 const RATE_MARGIN_MS = 100;
+/** Above this rate permits go out in small groups, as timers and commits could not keep up one by one. */
+const MAX_STARTS_PER_SECOND = 100;
 const RECONCILE_BACKOFF = { initialMs: 100, maxMs: 2000 };
 
 /** The `call-attempt` machine with its effects on Asterisk and its permits in the same store. Make one for each run. */
@@ -56,8 +58,15 @@ function localPermit(settings: z.output<typeof settingsSchema>, boot: Boot, newI
   const { concurrency, callsPerSecond, permitTtlMs } = settings;
   // A permit may be used at any moment of its life, so the dials of one second can come from this longer window.
   const rate = { count: callsPerSecond, perMs: 1000 + permitTtlMs + RATE_MARGIN_MS };
+  // Dials that start together share a commit, and one kill would leave them all in doubt. So they are spread out.
+  const together = Math.ceil(callsPerSecond / MAX_STARTS_PER_SECOND);
+  const pace = { count: together, perMs: (together * 1000) / callsPerSecond };
+  const limits = [
+    { key: 'calls', concurrency, rate },
+    { key: 'calls:pace', rate: pace },
+  ];
   return permit.provide({
-    actors: { quota: hold<PermitInput>({ key: 'calls', concurrency, rate }) },
+    actors: { quota: hold<PermitInput>(limits) },
     actions: {
       issue: assign({ permit: () => ({ id: newId(), bootId: boot.id, expiresAtMs: boot.nowMs() + permitTtlMs }) }),
     },
