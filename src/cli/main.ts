@@ -3,6 +3,7 @@ import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
 import { HoldfastError, messageOf } from '../base/errors.js';
 import { addBackupCommand } from './backup.js';
+import { addDemoCommand } from './demo.js';
 import { plain } from './print.js';
 import { addRestoreCommand } from './restore.js';
 import { addStatusCommand } from './status.js';
@@ -10,6 +11,7 @@ import { addStatusCommand } from './status.js';
 const { version, description } = createRequire(import.meta.url)('../../package.json') as Record<string, string>;
 
 const program = new Command('holdfast').description(description!).version(version!).exitOverride();
+addDemoCommand(program);
 addStatusCommand(program);
 addBackupCommand(program);
 addRestoreCommand(program);
