@@ -4,7 +4,7 @@ import { systemClock } from '../base/clock.js';
 import { HoldfastError } from '../base/errors.js';
 import { migrate, readIdentity } from '../stores/migrate.js';
 import { openStore } from '../stores/open-store.js';
-import type { Store } from '../stores/store.js';
+import { closed, type Store } from '../stores/store.js';
 import type { IdentityRow } from '../stores/tables.js';
 import { Tree } from '../supervisors/tree.js';
 import { Housekeeper } from './housekeeper.js';
@@ -88,7 +88,7 @@ class Assembly {
     const watchers = new Watchers(store.db, engine);
     const requests = new Requests(engine);
     const housekeeper = new Housekeeper(store, engine, settings);
-    const closed = new Promise((resolve) => (this.#announceClosed = resolve));
+    const ended = new Promise((resolve) => (this.#announceClosed = resolve));
     const close = (timeoutMs: number | undefined): Promise<void> => this.close(timeoutMs);
     this.runtime = new Runtime({
       store,
@@ -98,7 +98,7 @@ class Assembly {
       requests,
       housekeeper,
       report,
-      closed,
+      closed: ended,
       close,
       now: () => clock.now(),
     });
@@ -122,7 +122,7 @@ class Assembly {
   }
 
   async #close(timeoutMs: number, cause: unknown): Promise<void> {
-    const error = cause ?? new HoldfastError('RUNTIME_CLOSED', 'The runtime is closed.');
+    const error = cause ?? closed();
     // Services and running effects may still use the runtime while they end, so it refuses callers only after them.
     await bounded(timeoutMs, (signal) => this.#tree.stop(signal));
     this.#requests.close(error);

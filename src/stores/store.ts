@@ -48,7 +48,7 @@ export interface Store {
   loadFamilies(rootIds: string[]): Promise<ActorRow[]>;
   /**
    * Writes the batch atomically and durably, unless the ticket is fenced. `prepare` runs first in the same transaction,
-   * alone among all such work on the store, and may add to the batch. See `isFenced` and `isInDoubt` for failures.
+   * alone among all such work on the store, and may add to the batch. See `fenced` and `isInDoubt` for failures.
    */
   commit(ticket: Ticket, batch: Batch, prepare?: (session: Session) => Promise<void>): Promise<void>;
   /** Runs work in a transaction that needs no ownership, alone as `prepare` is. `unhurried` lifts the time limits. */
@@ -65,8 +65,8 @@ export function fenced(): HoldfastError {
   return new HoldfastError('STORE_UNAVAILABLE', 'This worker has lost its lease on the store.', { fenced: true });
 }
 
-export function isFenced(error: unknown): boolean {
-  return error instanceof HoldfastError && error.details.fenced === true;
+export function closed(): HoldfastError {
+  return new HoldfastError('RUNTIME_CLOSED', 'The runtime is closed.');
 }
 
 /** Whether the statement that failed with this error may have been committed all the same. */

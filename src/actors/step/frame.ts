@@ -46,6 +46,8 @@ export class Frame {
   origin: Origin | undefined;
   /** Whether any action ran, which is a change even if the snapshot is the same. */
   acted = false;
+  /** The event's stored form, if it has one already. */
+  eventText: string | undefined;
   live!: Live;
   snapshot!: string;
   changes: string | undefined;
@@ -159,7 +161,10 @@ export class Frame {
     if (typeof src === 'string') return src;
     const known = knownName(this.turn.world.catalog, this.actor, logic);
     if (known !== undefined) return known;
-    this.origin ??= { snapshot: this.before && this.actor.snapshot, event: encode(this.event, 'event') };
+    this.origin ??= {
+      snapshot: this.before && this.actor.snapshot,
+      event: this.eventText ?? encode(this.event, 'event'),
+    };
     const name = inlineName(this.originId, this.births.length, logic);
     (this.inline ??= new Map()).set(name, logic);
     return name;

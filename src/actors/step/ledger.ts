@@ -3,7 +3,7 @@ import { digest } from '../../base/encode.js';
 import { UNTIL_RELEASED } from '../../stores/tables.js';
 import type { Finding } from '../commands.js';
 import { effectIdOf } from '../ids.js';
-import { type Effect, isLedgered, isSettled, isUnproven, type Notice, type Site } from '../records.js';
+import { type Effect, isLedgered, isSettled, isUnproven, type Link, type Notice, type Site } from '../records.js';
 import { type EffectSpec, specOf } from '../xstate/logic.js';
 import type { Actor, Letter } from './actor.js';
 import type { Kept } from './family.js';
@@ -22,10 +22,7 @@ export class Ledger {
     const { parent: actor, link, site } = birth;
     const { spec, input, limits } = birth.effect!;
     const { draft, world } = this.turn;
-    if (link.syncSnapshot && spec.kind !== 'subscription') {
-      const snapshot = { status: 'active', output: undefined, error: undefined, input: birth.newborn.options.input };
-      this.turn.relay(actor.id, { type: `xstate.snapshot.${link.id}`, snapshot });
-    }
+    this.#tellSnapshot(actor, link, spec.kind, input);
     const abandoned = isLedgered(spec) ? this.#findAbandoned(actor, [site], input) : undefined;
     if (abandoned) return this.#join(birth, abandoned);
     const effect: Effect = {
@@ -45,6 +42,21 @@ export class Ledger {
     const eager = spec.kind === 'promise' || spec.kind === 'subscription';
     if (eager && this.mayClaim(actor, effect)) this.claim(actor, effect, spec);
     for (const letter of birth.mailbox) this.turn.route(link.address, letter);
+  }
+
+  /** An event has been sent to an effect. Gives whether anything listens. */
+  receive({ actor, effect }: Kept, event: string): boolean {
+    const { draft, family } = this.turn;
+    if (effect.kind === 'subscription') draft.outputs.push({ type: 'deliver', family, effectId: effect.id, event });
+    else if (!isSettled(effect)) this.#tellSnapshot(actor, effect.link!, effect.kind, effect.input);
+    return effect.kind === 'subscription';
+  }
+
+  /** What `onSnapshot` gets of a promise in XState, when it starts and after each event. A subscription sends its own. */
+  #tellSnapshot(actor: Actor, link: Link, kind: Effect['kind'], input: string): void {
+    if (!link.syncSnapshot || kind === 'subscription') return;
+    const snapshot = { status: 'active', output: undefined, error: undefined, input: this.turn.family.decode(input) };
+    this.turn.relay(actor.id, { type: `xstate.snapshot.${link.id}`, snapshot });
   }
 
   /** Looks in the ancestors too, for a retry may be of a whole child machine. */

@@ -77,7 +77,7 @@ export class Lifecycle {
     else if (live.status === 'error') this.#tellParent(actor, 'error', { error: live.error });
     else if (link?.syncSnapshot) {
       const type = `xstate.snapshot.${link.id}`;
-      const event = encode({ type, snapshot: turn.family.ref(actor.id) }, 'event');
+      const event = JSON.stringify({ type, frozen: { site: link.site, snapshot: actor.snapshot } });
       turn.deliver(actor.parent!, { at: turn.draft.now, event, live: { value: { type, snapshot: live } } });
     }
   }

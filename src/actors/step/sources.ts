@@ -65,7 +65,7 @@ export function findSource(
   for (const { src } of path) {
     if (!isMachine(logic)) return undefined;
     const origin = from.work.origins?.[originIdOf(src) ?? ''];
-    if (origin) logic = keeper.inline?.get(src) ?? replay(family, keeper, logic, origin, src);
+    if (origin) logic = keeper.inline?.get(src) ?? replay(catalog, family, keeper, logic, origin, src);
     else if (src.startsWith(REGISTERED))
       logic = catalog.find(...(JSON.parse(src.slice(REGISTERED.length)) as [string, string]));
     else logic = namedSource(logic, src);
@@ -74,6 +74,7 @@ export function findSource(
 }
 
 function replay(
+  catalog: Catalog,
   family: Family,
   keeper: Actor,
   machine: AnyActorLogic,
@@ -83,12 +84,33 @@ function replay(
   try {
     const stored = origin.snapshot === undefined ? undefined : (family.decode(origin.snapshot) as Stored);
     const before = stored && restoreSnapshot(machine, stored, 'active');
-    const event = family.decode(origin.event) as AnyEventObject;
+    const event = reviveEvent(catalog, family, keeper, origin.event, machine);
     const births = replayBirths(machine, before, event, family.ref(keeper.id), () => family.registry);
     keeper.inline ??= new Map();
     for (const [index, logic] of births.entries()) keeper.inline.set(inlineName(originIdOf(src)!, index, logic), logic);
     return keeper.inline.get(src);
   } catch {
     return undefined;
+  }
+}
+
+/** Decodes an event. A child's snapshot has methods, so an `onSnapshot` event is stored with it frozen to text. */
+export function reviveEvent(
+  catalog: Catalog,
+  family: Family,
+  actor: Actor,
+  text: string,
+  logic = actor.logic,
+): AnyEventObject {
+  const event = family.decode(text) as AnyEventObject;
+  if (!event.frozen || !event.type.startsWith('xstate.snapshot.')) return event;
+  const { site, snapshot } = event.frozen as { site: Site; snapshot: string };
+  const stored = family.decode(snapshot) as Stored;
+  const child = findSource(catalog, family, actor, [site], { logic, work: actor.work });
+  try {
+    return { type: event.type, snapshot: restoreSnapshot(child!, stored, 'active') };
+  } catch {
+    // The child's machine has changed since. Its data is still right.
+    return { type: event.type, snapshot: { ...stored, status: 'active' } };
   }
 }

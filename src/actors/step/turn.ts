@@ -3,7 +3,8 @@ import { encode } from '../../base/encode.js';
 import { HoldfastError } from '../../base/errors.js';
 import { isReplyAddress, rootOf } from '../ids.js';
 import type { EntryKind } from '../records.js';
-import { addressOf, Ref } from '../xstate/refs.js';
+import { isMachine } from '../xstate/logic.js';
+import { addressOf, type Ref } from '../xstate/refs.js';
 import { type Newborn, nextSnapshot } from '../xstate/scope.js';
 import type { Live } from '../xstate/snapshot.js';
 import type { Actor, Letter } from './actor.js';
@@ -14,6 +15,7 @@ import { Halts } from './halts.js';
 import { Ledger } from './ledger.js';
 import { Lifecycle } from './lifecycle.js';
 import { noticeEvent } from './notices.js';
+import { reviveEvent } from './sources.js';
 import { cancelTimer, setTimer } from './timers.js';
 
 /** One event may cause this many microsteps in its family. Past that it is a loop that would never end. */
@@ -70,10 +72,8 @@ export class Turn implements TurnHooks {
     if (actor) return this.deliver(actor, letter);
     const birth = this.births.get(address);
     if (birth?.state === 'new') return void birth.mailbox.push(letter);
-    const effect = family.effectAt(address)?.effect;
-    if (effect?.kind === 'subscription')
-      draft.outputs.push({ type: 'deliver', family, effectId: effect.id, event: letter.event! });
-    this.acknowledge(address, letter, effect?.kind === 'subscription');
+    const kept = family.effectAt(address);
+    this.acknowledge(address, letter, kept !== undefined && this.ledger.receive(kept, letter.event!));
   }
 
   deliver(actor: Actor, letter: Letter): void {
@@ -86,7 +86,7 @@ export class Turn implements TurnHooks {
     actor.stepping = true;
     for (let letter = actor.mailbox.shift(); letter; letter = actor.mailbox.shift()) {
       if (actor.status !== 'active') this.acknowledge(actor.id, letter, false);
-      else if (letter.stop) this.lifecycle.end(actor, 'stopped');
+      else if (letter.stop) this.#stop(actor);
       else if (actor.halted || (actor.work.held.length > 0 && !letter.urgent)) this.halts.hold(actor, letter);
       else this.#step(actor, letter);
     }
@@ -101,14 +101,25 @@ export class Turn implements TurnHooks {
     );
   }
 
+  /** A machine does nothing on being stopped. XState shows any other logic the event first. */
+  #stop(actor: Actor): void {
+    if (!isMachine(actor.logic) && !actor.halted)
+      this.#step(actor, { at: this.draft.now, event: '{"type":"xstate.stop"}' });
+    if (actor.status === 'active') this.lifecycle.end(actor, 'stopped');
+  }
+
   #step(actor: Actor, letter: Letter): void {
     const news = letter.notice && noticeEvent(this.family, actor, letter);
     if (letter.notice && !news) return;
-    const event = news?.event ?? this.#eventOf(letter);
+    const event =
+      news?.event ??
+      (letter.live?.value as AnyEventObject | undefined) ??
+      reviveEvent(this.world.catalog, this.family, actor, letter.event!);
     let frame: Frame;
     try {
       const before = this.family.liveOf(actor);
       frame = new Frame(this, actor, event, before);
+      frame.eventText = letter.event;
       this.transition(frame, () => nextSnapshot(actor.logic!, before, event, frame.scope));
     } catch (error) {
       return this.halts.crash(actor, letter, event.type, error);
@@ -117,17 +128,6 @@ export class Turn implements TurnHooks {
     if (news?.closes) this.ledger.close(actor, news.effect);
     this.accept(frame, 'event', news?.text ?? letter.event);
     this.lifecycle.follow(frame);
-  }
-
-  #eventOf(letter: Letter): AnyEventObject {
-    if (letter.live) return letter.live.value as AnyEventObject;
-    const event = this.family.decode(letter.event!) as AnyEventObject;
-    // A child's snapshot has methods, so an event that had to wait holds a reference in its place.
-    const child =
-      event.snapshot instanceof Ref && event.type.startsWith('xstate.snapshot.') ? event.snapshot : undefined;
-    const sender = child && this.family.actors.get(child.sessionId);
-    if (child) return sender?.logic ? { ...event, snapshot: this.family.liveOf(sender) } : { type: 'xstate.snapshot' };
-    return event;
   }
 
   /** Runs a transition. If it throws, or asks for something that cannot be durable, nothing has changed. */

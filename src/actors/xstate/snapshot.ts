@@ -20,7 +20,7 @@ export interface Live {
 export interface Stored extends Omit<Live, 'status'> {
   /** State ids, by the id of the history state. */
   history?: Record<string, string[]>;
-  /** The active states in the order that XState holds them, which decides the order of parallel regions' actions. */
+  /** The active states as XState holds them, where `value` does not tell: their order is that of regions' actions. */
   order?: string[];
   /** Invokes of the active states that the machine has stopped itself. */
   stopped?: string[];
@@ -51,7 +51,8 @@ export function encodeSnapshot(live: Live): string {
     (stored.history ??= {})[id] = states.map((node) => node.id);
   }
   const nodes = nodesOf(live);
-  if (nodes.some((node) => node.type === 'parallel')) stored.order = nodes.map((node) => node.id);
+  const isChain = nodes.every(({ type, parent }) => type !== 'parallel' && (!parent || nodes.includes(parent)));
+  if (!isChain) stored.order = nodes.map((node) => node.id);
   const stopped = missingInvokes(live);
   if (stopped.length > 0) stored.stopped = stopped;
   return encode(stored, '');
@@ -75,9 +76,10 @@ export function restoreSnapshot(logic: AnyActorLogic, stored: Stored, status: Ac
     throw new Error(`the state ${JSON.stringify(value)} would now be ${JSON.stringify(live.value)}`);
   }
   if (live.status !== 'active') throw new Error(`the state ${JSON.stringify(value)} is now final`);
+  const nodes = order?.map((id) => nodeById(logic, id));
+  if (nodes?.every((node) => node !== undefined)) Object.assign(live, { _nodes: nodes });
   const unstarted = missingInvokes(live).find((id) => !stored.stopped?.includes(id));
   if (unstarted) throw new Error(`its state now invokes "${unstarted}", which was never started`);
-  if (order) nodesOf(live).sort((a, b) => order.indexOf(a.id) - order.indexOf(b.id));
   return Object.assign(live, { value });
 }
 

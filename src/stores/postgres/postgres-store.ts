@@ -4,7 +4,7 @@ import { HoldfastError } from '../../base/errors.js';
 import type { Batch } from '../batch.js';
 import type { StoreOptions } from '../open-store.js';
 import { queryBuilder, type Session } from '../session.js';
-import { fenced, isInDoubt, type Store, type Ticket } from '../store.js';
+import { closed, fenced, isInDoubt, type Store, type Ticket } from '../store.js';
 import type { ActorRow, Db } from '../tables.js';
 import { commitStatement } from './commit-statement.js';
 import { dump } from './dump.js';
@@ -115,6 +115,7 @@ export class PostgresStore implements Store {
   }
 
   async #connect(): Promise<pg.PoolClient> {
+    if (this.#pool.ending) throw closed();
     try {
       return await this.#pool.connect();
     } catch (error) {

@@ -2,6 +2,7 @@ import Database from 'better-sqlite3';
 import type { QueryResult } from 'kysely';
 import { LRUCache } from 'lru-cache';
 import { HoldfastError, messageOf } from '../../base/errors.js';
+import { closed } from '../store.js';
 
 const PASSING = /^SQLITE_(IOERR|BUSY|LOCKED|NOMEM|CANTOPEN|READONLY|PROTOCOL)/;
 
@@ -25,6 +26,7 @@ export class SqliteConnection {
   constructor(readonly database: Database.Database) {}
 
   prepared(text: string): Database.Statement {
+    if (!this.database.open) throw closed();
     let statement = this.#statements.get(text);
     if (!statement) this.#statements.set(text, (statement = this.database.prepare(text)));
     return statement;

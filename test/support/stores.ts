@@ -1,0 +1,73 @@
+import { randomBytes } from 'node:crypto';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { openRuntime, type Report, type RuntimeOptions } from 'holdfast';
+import pg from 'pg';
+import { describe, inject, onTestFinished, vi } from 'vitest';
+
+export type StoreKind = 'sqlite' | 'postgres';
+
+export function tempFolder() {
+  const folder = mkdtempSync(join(tmpdir(), 'holdfast-'));
+  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
+  return folder;
+}
+
+export async function queryPostgres(url: string, text: string, values?: unknown[]) {
+  const client = new pg.Client(url);
+  await client.connect();
+  try {
+    return (await client.query(text, values)).rows;
+  } finally {
+    await client.end();
+  }
+}
+
+/** The location of an empty store that goes away with the test. */
+export async function newStore(kind: StoreKind = 'sqlite') {
+  if (kind === 'sqlite') return join(tempFolder(), 'app.db');
+  const { url } = inject('postgres')!;
+  const name = `t${randomBytes(6).toString('hex')}`;
+  await queryPostgres(url, `create database ${name}`);
+  onTestFinished(async () => void (await queryPostgres(url, `drop database ${name} with (force)`)));
+  return url.replace(/postgres$/, name);
+}
+
+export function describePostgres(title: string, body: () => void) {
+  describe.skipIf(!inject('postgres'))(`${title} on postgres`, body);
+}
+
+/** Runs one suite against each store. */
+export function describeStores(title: string, body: (kind: StoreKind) => void) {
+  describe(`${title} on sqlite`, () => body('sqlite'));
+  describePostgres(title, () => body('postgres'));
+}
+
+/** A runtime that closes with the test, and keeps its reports instead of printing them. */
+export async function open(options: Partial<RuntimeOptions>) {
+  const reports: Report[] = [];
+  const runtime = await openRuntime({
+    store: ':memory:',
+    machines: [],
+    report: (report) => reports.push(report),
+    ...options,
+  });
+  onTestFinished(() => runtime.close({ timeoutMs: 0 }));
+  return Object.assign(runtime, { reports });
+}
+
+/** Retries an assertion until it holds. */
+export function eventually<T>(check: () => T | Promise<T>) {
+  return vi.waitFor(check, { timeout: 30_000, interval: 10 });
+}
+
+export const isDone = (snapshot: { status: string }) => snapshot.status === 'done';
+export const never = () => new Promise<never>(() => {});
+
+export function gate<T = void>() {
+  let resolve!: (value: T) => void;
+  let reject!: (error: unknown) => void;
+  const promise = new Promise<T>((yes, no) => ([resolve, reject] = [yes, no]));
+  return { promise, resolve, reject };
+}

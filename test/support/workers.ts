@@ -1,0 +1,23 @@
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
+import { join } from 'node:path';
+import { onTestFinished } from 'vitest';
+
+/** Runs worker.mjs as a real process. */
+export function startWorker(orders: object) {
+  const child = fork(join(import.meta.dirname, 'worker.mjs'), [JSON.stringify(orders)], { execArgv: [] });
+  const messages: any[] = [];
+  const exited = once(child, 'exit');
+  child.on('message', (message) => messages.push(message));
+  const kill = () => (child.kill('SIGKILL'), exited);
+  onTestFinished(async () => void (await kill()));
+  const said = async (field: string) => {
+    while (!messages.some((message) => field in message)) {
+      await Promise.race([
+        once(child, 'message'),
+        exited.then(() => Promise.reject(new Error(`The worker ended before it said "${field}".`))),
+      ]);
+    }
+  };
+  return { child, messages, kill, said };
+}
