@@ -164,10 +164,12 @@ for (const [name, start] of [
       await link.whenUp();
     });
 
-    test.runIf(name === 'Asterisk')('the far end sees the caller id', async () => {
-      await ended(await call('+12025550131', { callerId: '+12025550199' }));
-      expect(invitesTo('+12025550131')).toMatchObject([{ callerId: '+12025550199' }]);
-    });
+    if (name === 'Asterisk') {
+      test('the far end sees the caller id', async () => {
+        await ended(await call('+12025550131', { callerId: '+12025550199' }));
+        expect(invitesTo('+12025550131')).toMatchObject([{ callerId: '+12025550199' }]);
+      });
+    }
 
     test('after a restart the start time differs, and the call is gone with no end row', async () => {
       const id = await call('+12025550120');
