@@ -1,8 +1,7 @@
 // Calls each number of a CSV file once. Kill it at any moment and run it again: it goes on, and calls nobody twice.
 import { parseArgs } from 'node:util';
 import { openRuntime } from 'holdfast';
-import { callMachine, celFile, openAriLink, readContactList } from 'holdfast/calls';
-import pLimit from 'p-limit';
+import { callMachine, celFile, dialList, openAriLink, readContactList } from 'holdfast/calls';
 
 const USAGE = 'usage: ARI_PASSWORD=... call-list.ts LIST.csv --cel CEL.csv [options of docs/calls.md]';
 
@@ -46,18 +45,16 @@ async function main(): Promise<void> {
   await link.whenUp();
   const runtime = await openRuntime({ store: flags.store, machines: [attempt] });
 
-  async function call(number: string): Promise<void> {
-    // The id is what makes a second run find this call instead of placing another.
-    const actor = await runtime.start(attempt, { id: `call:${number}`, input: { number } });
-    const first = await actor.waitFor((snapshot) => snapshot.status !== 'active' || snapshot.matches('unknown'));
-    if (first.status === 'active') console.error(`${number} is unknown until Asterisk's records settle it.`);
-    const { output, status } = await actor.waitFor((snapshot) => snapshot.status !== 'active');
-    console.log(`${number} ${output?.outcome ?? status}`);
-  }
-
-  // A started attempt is durable, and goes on even if its row is removed. So start only those that are about to dial.
-  const limit = pLimit(2 * Number(flags.concurrency));
-  await Promise.all(contacts.map(({ number }) => limit(call, number)));
+  await dialList(
+    runtime,
+    attempt,
+    contacts.map(({ number }) => number),
+    {
+      ahead: 2 * Number(flags.concurrency),
+      onUnknown: (number) => console.error(`${number} is unknown until Asterisk's records settle it.`),
+      onOutcome: (number, outcome) => console.log(`${number} ${outcome}`),
+    },
+  );
   await runtime.close();
   await link.close();
 }

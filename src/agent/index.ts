@@ -6,3 +6,4 @@ export { LINK_DEFAULTS, type LinkTiming } from './ari/reconnecting-link.js';
 export { parseContactList, readContactList, MAX_CONTACT_LIST_BYTES } from './contacts/contact-list.js';
 export type { Contact, ContactList, ContactListOptions } from './contacts/contact-list.js';
 export { callMachine, type CallMachineOptions } from './dialling/call-machine.js';
+export { dialList, type DialListOptions } from './dialling/dial-list.js';

@@ -19,9 +19,13 @@ export function encode(value: unknown, subject: string): string {
   return new Encoder(subject, false, 0).text(value);
 }
 
-/** A fingerprint that is equal for equal content, whatever the order of keys or the sharing of parts. */
+/** As `encode`, but equal content gives equal text, whatever the order of keys or the sharing of parts. */
+export function encodeCanonical(value: unknown, subject: string): string {
+  return new Encoder(subject, true, 0).text(value);
+}
+
 export function digest(value: unknown, subject: string): string {
-  return hash('sha256', new Encoder(subject, true, 0).text(value), 'base64url');
+  return hash('sha256', encodeCanonical(value, subject), 'base64url');
 }
 
 class Encoder {
@@ -57,8 +61,10 @@ class Encoder {
         return tagged('bigint', String(value));
       case 'object':
         return value === null ? null : this.#object(value);
+      case 'function':
+        return ADDRESS in value ? this.#object(value) : this.#refuse('is a function');
       default:
-        return this.#refuse(`is a ${typeof value}`);
+        return this.#refuse('is a symbol');
     }
   }
 

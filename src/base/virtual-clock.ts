@@ -27,6 +27,13 @@ export class VirtualClock implements Clock {
     return this.#alarms.size;
   }
 
+  /** When the next alarm is due, or `Infinity`. */
+  get nextAt(): number {
+    let at = Infinity;
+    for (const alarm of this.#alarms) at = Math.min(at, alarm.at);
+    return at;
+  }
+
   after(delayMs: number, callback: () => void): () => void {
     const alarm = { at: this.#now + Math.max(0, delayMs), callback };
     this.#alarms.add(alarm);
@@ -56,8 +63,7 @@ export class VirtualClock implements Clock {
   }
 
   #earliest(latest: number): Alarm[] {
-    let at = latest;
-    for (const alarm of this.#alarms) at = Math.min(at, alarm.at);
+    const at = Math.min(latest, this.nextAt);
     return [...this.#alarms].filter((alarm) => alarm.at === at);
   }
 }

@@ -4,6 +4,7 @@ import { Command, CommanderError } from 'commander';
 import { HoldfastError, messageOf } from '../base/errors.js';
 import { addBackupCommand } from './backup.js';
 import { addDemoCommand } from './demo.js';
+import { addCheckCommand } from './check.js';
 import { plain } from './print.js';
 import { addRestoreCommand } from './restore.js';
 import { addStatusCommand } from './status.js';
@@ -12,6 +13,7 @@ const { version, description } = createRequire(import.meta.url)('../../package.j
 
 const program = new Command('holdfast').description(description!).version(version!).exitOverride();
 addDemoCommand(program);
+addCheckCommand(program);
 addStatusCommand(program);
 addBackupCommand(program);
 addRestoreCommand(program);

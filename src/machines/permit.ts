@@ -62,8 +62,15 @@ export const permit = setup({
         'permit.deny': 'terminal',
       },
     },
+    // Reports from another process can overtake each other. An end that was ignored here would hold the quota for ever.
     permit_granted: {
-      on: { 'call.dispatching': 'dispatching', 'permit.returned': 'terminal' },
+      on: {
+        'call.dispatching': 'dispatching',
+        'call.observed': 'observed',
+        'call.unknown': 'unknown',
+        'call.ended': 'terminal',
+        'permit.returned': 'terminal',
+      },
     },
     dispatching: {
       on: {

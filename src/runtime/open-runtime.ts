@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { Catalog } from '../actors/catalog.js';
 import { Engine } from '../actors/engine/engine.js';
 import { systemClock } from '../base/clock.js';
@@ -24,11 +25,22 @@ export async function openRuntime(options: RuntimeOptions): Promise<Runtime> {
   const settings = settingsOf(options);
   const catalog = new Catalog(settings.machines, settings.migrations);
   const opened = await openStore(settings.store, { ...settings, access: 'own' });
-  const store = settings.wrapStore?.(opened) ?? opened;
+  return runOn(settings.wrapStore?.(opened) ?? opened, settings, catalog);
+}
+
+/** Runs on a store that is open already, and closes it in the end. `signal` gives up a start that is taking long. */
+export async function runOn(
+  store: Store,
+  settings: Settings,
+  catalog: Catalog,
+  signal?: AbortSignal,
+): Promise<Runtime> {
   let assembly: Assembly | undefined;
   try {
     assembly = new Assembly(settings, catalog, store, await migrate(store, settings.tables, settings.newId));
-    await assembly.start();
+    signal?.throwIfAborted();
+    await Promise.race([assembly.start(), ...(signal ? [once(signal, 'abort')] : [])]);
+    signal?.throwIfAborted();
     return assembly.runtime;
   } catch (error) {
     await (assembly ? assembly.close(0) : store.close());

@@ -15,10 +15,20 @@ export interface Blocked {
   untilMs?: number;
 }
 
-interface Usage {
+export interface Usage {
   held: number;
   /** When each start in the rate's window leaves it, earliest first. */
   expiries: number[];
+}
+
+/** The first of the limits that has no room. */
+export function blockedBy(limits: Limit[], usageOf: (key: string) => Usage): Blocked | undefined {
+  for (const { key, concurrency, rate } of limits) {
+    const { held, expiries } = usageOf(key);
+    if (concurrency !== undefined && held >= concurrency) return { key };
+    if (rate && expiries.length >= rate.count) return { key, untilMs: expiries[expiries.length - rate.count] };
+  }
+  return undefined;
 }
 
 /** Hands out slots inside one transaction, which must be the only one doing so. */
@@ -33,11 +43,9 @@ export class Slots {
 
   /** Takes a slot of every limit, or of none. */
   async take(effectId: string, limits: Limit[]): Promise<Blocked | undefined> {
-    for (const { key, concurrency, rate } of limits) {
-      const { held, expiries } = this.#usage.get(key) ?? (await this.#load(key));
-      if (concurrency !== undefined && held >= concurrency) return { key };
-      if (rate && expiries.length >= rate.count) return { key, untilMs: expiries[expiries.length - rate.count] };
-    }
+    for (const { key } of limits) if (!this.#usage.has(key)) await this.#load(key);
+    const blocked = blockedBy(limits, (key) => this.#usage.get(key)!);
+    if (blocked) return blocked;
     for (const { key, concurrency, rate } of limits) {
       const usage = this.#usage.get(key)!;
       if (concurrency !== undefined) {
@@ -60,7 +68,7 @@ export class Slots {
     }
   }
 
-  async #load(key: string): Promise<Usage> {
+  async #load(key: string): Promise<void> {
     await this.db
       .deleteFrom('holdfast_slots')
       .where('key', '=', key)
@@ -73,8 +81,6 @@ export class Slots {
       .orderBy('expires_at')
       .execute();
     const expiries = rows.map((row) => row.expires_at).filter((at) => at !== UNTIL_RELEASED);
-    const usage = { held: rows.length - expiries.length, expiries };
-    this.#usage.set(key, usage);
-    return usage;
+    this.#usage.set(key, { held: rows.length - expiries.length, expiries });
   }
 }

@@ -20,7 +20,7 @@ export function notFound(actorId: string): HoldfastError {
 export function applyCommand(turn: Turn, command: Command, live?: Letter['live']): void {
   const { draft } = turn;
   try {
-    if (command.type === 'send') send(turn, command);
+    if (command.type === 'send') send(turn, command, live);
     else if (command.type === 'report') applyReport(turn, command, live);
     else draft.answer(command.request, { value: decide(turn, command) });
   } catch (error) {
@@ -66,7 +66,11 @@ function start(turn: Turn, command: CommandOf<'start'>): boolean {
   return true;
 }
 
-function send(turn: Turn, { actorId, event, key, digest, request, from }: CommandOf<'send'>): void {
+function send(
+  turn: Turn,
+  { actorId, event, key, digest, request, from }: CommandOf<'send'>,
+  live: Letter['live'],
+): void {
   const { family, draft } = turn;
   if (from !== undefined && !family.findEffect(from)) return;
   if (!family.root && !isReplyAddress(actorId)) throw notFound(actorId);
@@ -96,7 +100,13 @@ function send(turn: Turn, { actorId, event, key, digest, request, from }: Comman
   }
   // Nothing can be applied to a pruned actor, and a receipt for it would never be pruned.
   const keyed = family.root?.pruned ? {} : { key, digest };
-  turn.route(actorId, { at: draft.now, event, requests: request === undefined ? undefined : [request], ...keyed });
+  turn.route(actorId, {
+    at: draft.now,
+    event,
+    live,
+    requests: request === undefined ? undefined : [request],
+    ...keyed,
+  });
 }
 
 function control(turn: Turn, command: CommandOf<'pause' | 'resume' | 'cancel' | 'retry'>): boolean {

@@ -31,12 +31,7 @@ function renameSite(site: Site, rename: Rename): Site {
 }
 
 /** Takes an actor through its migrations. If any throws, or `check` does, the actor is left as it was. */
-export function migrateActor(
-  turn: Turn,
-  actor: Actor,
-  route: Migration[],
-  check: (live: Live, work: Work) => void,
-): void {
+export function migrateActor(turn: Turn, actor: Actor, route: Migration[], check: (work: Work) => void): void {
   const machine = route.at(-1)!.to;
   const renames = route.map(({ renamed }) => renamer(renamed));
   const rename: Rename = (name) => renames.reduce((current, next) => next(current), name);
@@ -60,7 +55,7 @@ export function migrateActor(
     if (effect.link) effect.link.id = effect.invokeId;
   }
   moveTimers(turn, actor, work, machine, live, rename);
-  check(live, work);
+  check(work);
   encodeSnapshot(live); // Throws while nothing has changed yet, if the new context cannot be stored.
 
   Object.assign(actor, { logic: machine, live, work, version: versionOf(machine), state: JSON.stringify(live.value) });

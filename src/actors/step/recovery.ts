@@ -3,8 +3,8 @@ import { HoldfastError } from '../../base/errors.js';
 import { describeMachine, versionOf } from '../catalog.js';
 import { noteOf } from '../commands.js';
 import { isLedgered, isStranded, type Work } from '../records.js';
-import { isMachine, specOf } from '../xstate/logic.js';
-import { delayedTransitions, type Live, restoreSnapshot, type Stored } from '../xstate/snapshot.js';
+import { hasDelay, isMachine, specOf } from '../xstate/logic.js';
+import { restoreSnapshot, type Stored } from '../xstate/snapshot.js';
 import type { Actor } from './actor.js';
 import { migrateActor } from './migration.js';
 import { findSource } from './sources.js';
@@ -46,11 +46,11 @@ function revive(turn: Turn, actor: Actor): void {
     const message = `This program has no machine ${name}. Add that version to \`machines\`, or declare a migration from it.`;
     throw new HoldfastError('MACHINE_MISSING', message);
   }
-  const check = (live: Live, work: Work): void => assertWorkFits(turn, actor, logic, live, work);
+  const check = (work: Work): void => assertWorkFits(turn, actor, logic, work);
   try {
     if (route.length > 0) return migrateActor(turn, actor, route, check);
     const live = restoreSnapshot(logic, turn.family.decode(actor.snapshot) as Stored, 'active');
-    check(live, actor.work);
+    check(actor.work);
     Object.assign(actor, { logic, live });
   } catch (cause) {
     const subject = route.length > 0 ? `The migration from ${name} failed` : `The snapshot no longer fits ${name}`;
@@ -60,9 +60,9 @@ function revive(turn: Turn, actor: Actor): void {
 }
 
 /** A timer or an effect that the machine no longer knows would leave the actor waiting for ever. */
-function assertWorkFits(turn: Turn, actor: Actor, logic: AnyActorLogic, live: Live, work: Work): void {
+function assertWorkFits(turn: Turn, actor: Actor, logic: AnyActorLogic, work: Work): void {
   for (const { id } of work.timers) {
-    if (id?.startsWith('xstate.after.') && !delayedTransitions(live).some(({ eventType }) => eventType === id)) {
+    if (id?.startsWith('xstate.after.') && isMachine(logic) && !hasDelay(logic, id)) {
       throw new Error(`no state waits for its timer "${id}"`);
     }
   }

@@ -57,8 +57,18 @@ export function nameOfSource(machine: AnyStateMachine, logic: AnyActorLogic): st
 
 export type StateNode = AnyStateMachine['root'];
 
+/** Every state of the machine, by id. */
+export function statesOf(machine: AnyStateMachine): ReadonlyMap<string, StateNode> {
+  return (machine as unknown as { idMap: Map<string, StateNode> }).idMap;
+}
+
 export function nodeById(machine: AnyStateMachine, id: string): StateNode | undefined {
-  return (machine as unknown as { idMap: Map<string, StateNode> }).idMap.get(id);
+  return statesOf(machine).get(id);
+}
+
+/** Whether some state has the `after` transition that an event of this type is for. */
+export function hasDelay(machine: AnyStateMachine, eventType: string): boolean {
+  return [...statesOf(machine).values()].some((node) => node.after.some((each) => each.eventType === eventType));
 }
 
 /** Enough to tell that logic which was found again is what was started. An edit to its body does not change it. */

@@ -1,6 +1,6 @@
 import type { CelLog } from '../../agent/ari/cel.js';
 import type { AriLink } from '../../agent/ari/link.js';
-import type { AriConnection, AriConnectionListener } from '../../agent/ari/protocol.js';
+import type { AriConnection, AriConnectionListener, AriConnector } from '../../agent/ari/protocol.js';
 import { ReconnectingLink, type LinkTiming } from '../../agent/ari/reconnecting-link.js';
 import { Network, type Faults } from './network.js';
 import { Pbx, type PbxOptions } from './pbx.js';
@@ -9,6 +9,8 @@ export interface InProcessPbx {
   pbx: Pbx;
   faults: Faults;
   cel: CelLog;
+  /** The raw connection, for a simulation to put its own faults around. */
+  connector(app: string): AriConnector;
   /** The real link, with its deadlines and reconnection, over function calls in place of sockets. */
   openLink(options?: { app?: string; timing?: Partial<LinkTiming> }): AriLink;
 }
@@ -18,8 +20,13 @@ export function simulatePbx(options: PbxOptions = {}): InProcessPbx {
   const pbx = new Pbx(options);
   const network = new Network(pbx);
   const end = (): { file: string; offset: number } => ({ file: 'simulator', offset: pbx.cel.length });
+  const connector =
+    (app: string): AriConnector =>
+    (listener) =>
+      connect(network, app, listener);
   return {
     pbx,
+    connector,
     faults: network,
     cel: {
       end: async () => end(),
@@ -28,8 +35,7 @@ export function simulatePbx(options: PbxOptions = {}): InProcessPbx {
         next: end(),
       }),
     },
-    openLink: ({ app = 'holdfast', timing } = {}) =>
-      new ReconnectingLink((listener) => connect(network, app, listener), app, pbx.clock, timing),
+    openLink: ({ app = 'holdfast', timing } = {}) => new ReconnectingLink(connector(app), app, pbx.clock, timing),
   };
 }
 

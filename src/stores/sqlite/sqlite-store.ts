@@ -60,21 +60,7 @@ export class SqliteStore implements Store {
       dialect: 'sqlite',
       query: (text, parameters) => this.#exclusively(() => this.#connection.query(text, parameters)),
     });
-    this.ownership = this.#soleOwnership(options.newId());
-  }
-
-  #soleOwnership(worker: string): Ownership {
-    return {
-      worker,
-      term: () => 1,
-      join: async (listener) => {
-        await this.transaction(async (session) => {
-          await session.query('delete from holdfast_lanes');
-          await session.query('insert into holdfast_lanes values (?, 0, 0, 0)', [worker]);
-        });
-        listener.acquired(Array.from({ length: PARTITIONS }, (_, no) => no));
-      },
-    };
+    this.ownership = soleOwnership(this, options.newId());
   }
 
   loadFamilies(rootIds: string[]): Promise<ActorRow[]> {
@@ -166,6 +152,21 @@ export class SqliteStore implements Store {
       this.#unlock?.();
     });
   }
+}
+
+/** Joining makes this worker the owner of every actor, and fences whoever was before. */
+export function soleOwnership(store: Pick<Store, 'transaction'>, worker: string): Ownership {
+  return {
+    worker,
+    term: () => 1,
+    join: async (listener) => {
+      await store.transaction(async (session) => {
+        await session.query('delete from holdfast_lanes');
+        await session.query('insert into holdfast_lanes values (?, 0, 0, 0)', [worker]);
+      });
+      listener.acquired(Array.from({ length: PARTITIONS }, (_, no) => no));
+    },
+  };
 }
 
 function connect(file: string, access: StoreOptions['access']): Database.Database {

@@ -1,0 +1,19 @@
+// The same machine against a modelled bank, with properties of our own. `holdfast check` this file to see one fail.
+import { Refused } from 'holdfast';
+import { defineModel } from 'holdfast/check';
+import { order } from './order.js';
+
+export const payment = defineModel({
+  name: 'payment',
+  actors: { order: { machine: order, input: { bank: 'the bank', cents: 500 }, events: [{ type: 'PAY' }] } },
+  world: { chargedCents: 0 },
+  effects: {
+    charge: ({ world, input, choose }) => {
+      if (choose('accepted', 'declined') === 'declined') throw new Refused('Declined.');
+      world.chargedCents += input.cents;
+    },
+  },
+  always: { 'the customer pays at most once': ({ world }) => world.chargedCents <= 500 },
+  eventually: { 'the order ends': ({ actors }) => actors.order?.status === 'done' },
+  sometimes: { 'the order is paid': ({ actors }) => actors.order?.value === 'paid' },
+});

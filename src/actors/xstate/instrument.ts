@@ -1,0 +1,145 @@
+import {
+  type AnyActorLogic,
+  type AnyStateMachine,
+  assign,
+  createMachine,
+  enqueueActions,
+  getStateNodes,
+  type StateValue,
+} from 'xstate';
+import { isMachine, namedSource, type StateNode, statesOf } from './logic.js';
+
+export interface Args {
+  context: unknown;
+  event: unknown;
+}
+
+export type UserFunction<Result> = (args: Args, params?: unknown) => Result;
+
+/** What the checker puts around a machine's own functions. */
+export interface Instruments {
+  entered(machine: AnyStateMachine, state: StateNode): void;
+  guard(guard: UserFunction<boolean>): UserFunction<boolean>;
+  /** `assigner` gives some fields of the context. */
+  assigner(assigner: UserFunction<object>): UserFunction<object>;
+  delay(delay: UserFunction<number>): UserFunction<number>;
+}
+
+type Transition = { guard?: unknown; actions: readonly unknown[]; target?: readonly StateNode[] };
+
+export function transitionsOf(state: StateNode): Transition[] {
+  return [...[...state.transitions.values()].flat(), ...(state.always ?? [])];
+}
+
+function mapValues<T>(record: Record<string, T>, map: (value: T) => unknown): Record<string, never> {
+  return Object.fromEntries(Object.entries(record).map(([name, value]) => [name, map(value)])) as Record<string, never>;
+}
+
+/** Makes copies of machines, and of the child machines that they name, with instruments in them. */
+export class Instrumenter {
+  /** By original. */
+  readonly copies = new Map<AnyStateMachine, AnyStateMachine>();
+
+  constructor(private readonly instruments: Instruments) {}
+
+  copyOf(machine: AnyStateMachine): AnyStateMachine {
+    const known = this.copies.get(machine);
+    if (known) return known;
+    const { guards, actions, delays, actors } = machine.implementations;
+    const copy: AnyStateMachine = createMachine(
+      machine.config as never,
+      {
+        guards: mapValues(guards, this.#guard),
+        actions: mapValues(actions, this.#action),
+        delays: mapValues(delays, (delay) =>
+          typeof delay === 'function' ? this.instruments.delay(delay as never) : delay,
+        ),
+        actors: {},
+      } as never,
+    );
+    this.copies.set(machine, copy);
+    Object.assign(copy.implementations.actors, mapValues(actors, this.#logic));
+    for (const state of statesOf(copy).values()) this.#instrumentState(copy, state);
+    return copy;
+  }
+
+  #instrumentState(copy: AnyStateMachine, state: StateNode): void {
+    const entered = enqueueActions(() => this.instruments.entered(copy, state));
+    Object.assign(state, { entry: [entered, ...state.entry.map(this.#action)], exit: state.exit.map(this.#action) });
+    for (const transition of transitionsOf(state)) {
+      Object.assign(transition, {
+        guard: this.#guard(transition.guard),
+        actions: transition.actions.map(this.#action),
+      });
+    }
+    for (const invoke of state.invoke) {
+      // An inline source is read from the config, which the copy shares. So an inline child machine gets a name.
+      const logic = namedSource(copy, invoke.src as string);
+      if (!isMachine(logic) || !(invoke.src as string).startsWith('xstate.invoke.')) continue;
+      Object.assign(invoke, { src: `${invoke.id} (inline)` });
+      copy.implementations.actors[invoke.src as string] = this.copyOf(logic);
+    }
+  }
+
+  readonly #logic = (logic: unknown): AnyActorLogic =>
+    isMachine(logic) ? this.copyOf(logic) : (logic as AnyActorLogic);
+
+  readonly #guard = (guard: unknown): unknown => {
+    if (typeof guard !== 'function') return guard;
+    if (!('check' in guard)) return this.instruments.guard(guard as never);
+    // `and`, `or` and `not` keep their operands on the function.
+    const operands = (guard as { guards?: unknown[] }).guards;
+    return operands ? Object.assign(() => false, guard, { guards: operands.map(this.#guard) }) : guard;
+  };
+
+  readonly #action = (action: unknown): unknown => {
+    const assignment = (action as { assignment?: unknown } | undefined)?.assignment;
+    if (typeof action !== 'function' || assignment === undefined) return action;
+    if (typeof assignment === 'function') return assign(this.instruments.assigner(assignment as never) as never);
+    const assigners = Object.entries(assignment as object).map(([key, value]) =>
+      this.instruments.assigner((args, params) => ({
+        [key]: typeof value === 'function' ? value(args, params) : value,
+      })),
+    );
+    const all: UserFunction<object> = (args, params) =>
+      Object.assign({}, ...assigners.map((each) => each(args, params)));
+    return assign(all as never);
+  };
+}
+
+/** The ids of the states that some chain of transitions leads to, whatever their guards say. */
+export function connectedStates(machine: AnyStateMachine): Set<string> {
+  const found = new Set<StateNode>([machine.root]);
+  const enter = (state: StateNode): void => {
+    for (let each: StateNode | undefined = state; each; each = each.parent) found.add(each);
+  };
+  for (const state of found) {
+    const children = Object.values(state.states) as StateNode[];
+    const initial = state.type === 'parallel' ? children : state.type === 'compound' ? state.initial.target : [];
+    const fallback = state.type === 'history' ? [state.parent!.states[String(state.config.target)] ?? state] : [];
+    for (const next of [...initial, ...fallback, ...transitionsOf(state).flatMap(({ target }) => target ?? [])])
+      enter(next);
+  }
+  return new Set([...found].map(({ id }) => id));
+}
+
+/** The types of the events from outside that the machine has a transition for. A wildcard stands for one that matches. */
+export function acceptedEvents(machine: AnyStateMachine): string[] {
+  const types = machine.events.map((type: string) => type.replace('*', 'any'));
+  return types.filter((type: string) => !/^(xstate|effect)\./.test(type));
+}
+
+/** Whether the machine listens for any event from outside while it is in this state. */
+export function hasTransitions(machine: AnyStateMachine, value: StateValue): boolean {
+  return getStateNodes(machine.root, value).some((state) =>
+    state.ownEvents.some((type: string) => !/^(xstate|effect)\./.test(type)),
+  );
+}
+
+/** The machines that this one names in its `setup` or invokes inline. */
+export function childMachines(machine: AnyStateMachine): AnyStateMachine[] {
+  const invoked = [...statesOf(machine).values()].flatMap(({ invoke }) =>
+    invoke.map(({ src }) => namedSource(machine, src as string)),
+  );
+  return [...Object.values(machine.implementations.actors), ...invoked].filter(isMachine);
+}

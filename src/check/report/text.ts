@@ -1,0 +1,103 @@
+import type { CheckReport, CheckResult, Matrix, MatrixCell, SimulationResult, Step, Violation } from '../results.js';
+
+const count = (number: number): string => number.toLocaleString('en-US');
+const indent = (lines: string[]): string[] => lines.map((line) => (line ? `  ${line}` : line));
+
+/** The report for a terminal. */
+export function describeReport({ models, simulations, matrices }: CheckReport): string {
+  const parts = [...models.map(describeModel), ...simulations.map(describeSimulation), ...matrices.map(describeMatrix)];
+  // Names and values are users' text, and must not be able to drive the terminal.
+  return parts.map((lines) => lines.map((line) => line.replace(/\p{Cc}+/gu, ' ')).join('\n')).join('\n\n');
+}
+
+function describeModel({ name, states, depth, complete, violations, notes }: CheckResult): string[] {
+  const verdict =
+    violations.length === 0 ? 'no violation' : `${violations.length} violation${violations.length > 1 ? 's' : ''}`;
+  const head = `${name}: ${count(states)} states, depth ${depth}, ${complete ? 'complete' : 'INCOMPLETE'}, ${verdict}`;
+  return [head, ...indent([...notes, ...violations.flatMap((violation) => ['', ...describeViolation(violation)])])];
+}
+
+export function describeViolation({ property, kind, message, steps, loopFrom, world }: Violation): string[] {
+  const lines = steps.flatMap((step, index) => [
+    ...(index === loopFrom ? ['and then, for ever:'] : []),
+    `${String(index + 1).padStart(2)}. ${step.faults.length > 0 ? '! ' : ''}${step.label}${describeChange(steps[index - 1], step)}`,
+  ]);
+  const title = `FAILED ${kind === 'built-in' ? property : `${kind} "${property}"`}`;
+  return [title, ...indent([message, ...lines, ...(world ? [`world: ${world}`] : [])])];
+}
+
+function describeChange(before: Step | undefined, { actors }: Step): string {
+  const changed = Object.entries(actors).filter(([id, state]) => before?.actors[id] !== state);
+  const alone = Object.keys(actors).length === 1;
+  return changed.length > 0
+    ? `  -> ${changed.map(([id, state]) => (alone ? state : `${id} ${state}`)).join(', ')}`
+    : '';
+}
+
+function describeUnknowns({ total, wereUnknown, endUnknown }: MatrixCell['effects']): string {
+  const share = (part: number): string => `${count(part)} (${total > 0 ? ((100 * part) / total).toFixed(1) : 0}%)`;
+  return `Of ${count(total)} effects, ${share(wereUnknown)} became unknown and ${share(endUnknown)} ended unknown.`;
+}
+
+function describeSimulation({ name, seeds, faults, effects, failure }: SimulationResult): string[] {
+  const injected = Object.values(faults).reduce((sum, each) => sum + each, 0);
+  const head = `${name}: ${count(seeds)} seed${seeds > 1 ? 's' : ''}, ${count(injected)} faults, ${failure ? `seed ${failure.seed} failed` : 'no violation'}`;
+  const failed = failure
+    ? [
+        '',
+        `FAILED ${failure.violations.join('; ')}`,
+        ...indent([`Run it again with --seed ${failure.seed}. Shrunk:`, ...failure.trace]),
+      ]
+    : [];
+  return [head, ...indent([describeUnknowns(effects), ...failed])];
+}
+
+export function describeCell({ actors, received, effects, violations }: MatrixCell): string {
+  const states = Object.values(actors);
+  const shown =
+    states.every((state) => state === states[0]) && states.length > 1 ? `all ${states[0]}` : states.join(', ');
+  const counts = Object.entries(received).map(([name, times]) => `${name} x${times}`);
+  const remarks = [
+    effects.wereUnknown > 0 && `${effects.wereUnknown} unknown on the way`,
+    violations.length > 0 && `FAILED ${violations.join('; ')}`,
+  ];
+  return [shown || 'not started', `received ${counts.join(', ') || 'nothing'}`, ...remarks].filter(Boolean).join(' | ');
+}
+
+/** Operations down, faults across. A cell holds the letter of its outcome, and the outcomes follow. */
+function describeMatrix({ name, baseline, cells, effects }: Matrix): string[] {
+  const outcomes = [...new Set([baseline, ...cells].map(describeCell))];
+  const faults = [...new Set(cells.map(({ fault }) => fault))];
+  const rows = [...new Set(cells.map(({ operation }) => operation))].map((no) =>
+    cells.filter(({ operation }) => operation === no),
+  );
+  const letter = (index: number): string =>
+    (index < 26 ? '' : letter(Math.floor(index / 26) - 1)) + String.fromCharCode(97 + (index % 26));
+  const mark = (cell: MatrixCell): string =>
+    letter(outcomes.indexOf(describeCell(cell))) + (cell.violations.length > 0 ? '!' : '');
+  const line = (marks: string[], title: string): string => `${marks.map((each) => each.padEnd(4)).join('')}${title}`;
+  const grid = rows.map((row) => {
+    const marks = faults
+      .map((fault) => row.find((cell) => cell.fault === fault))
+      .map((cell) => (cell ? mark(cell) : '.'));
+    return line(marks, `#${row[0]!.operation} ${row[0]!.point}`);
+  });
+  const failed = [baseline, ...cells].filter(({ violations }) => violations.length > 0).length;
+  return [
+    `${name}: crash matrix of ${rows.length} points and ${count(cells.length)} runs, ${failed > 0 ? `${failed} FAILED` : 'no violation'}`,
+    ...indent([
+      ...faults.map((fault, index) => `F${index + 1}  ${fault}`),
+      '',
+      line(
+        faults.map((_, index) => `F${index + 1}`),
+        'injection point',
+      ),
+      ...grid,
+      '',
+      ...outcomes.map(
+        (outcome, index) => `${letter(index).padEnd(3)} ${outcome}${index === 0 ? ' (as with no fault)' : ''}`,
+      ),
+      describeUnknowns(effects),
+    ]),
+  ];
+}

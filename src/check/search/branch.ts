@@ -1,0 +1,250 @@
+import type { AnyEventObject } from 'xstate';
+import { type Command, encodeOutsideEvent, storableThrown } from '../../actors/commands.js';
+import { findingOfRun, findingOfVerdict, type Result } from '../../actors/engine/calls.js';
+import type { Need } from '../../actors/step/advance.js';
+import { unboundRef } from '../../actors/xstate/refs.js';
+import { decode } from '../../base/decode.js';
+import { digest, encodeCanonical } from '../../base/encode.js';
+import { HoldfastError, Refused } from '../../base/errors.js';
+import type { EffectArgs, Model, WorldArgs } from '../model.js';
+import { Abandoned, type Choices, eachWay } from './choices.js';
+import type { Interner, Local, Reply, Request, Shared } from './state.js';
+import type { Commit, Finding, OpenEffect, StepInput, Stepper } from './stepper.js';
+import { UNKNOWN_MARK, type Unknowns } from './unknowns.js';
+
+export interface Tables {
+  model: Model;
+  stepper: Stepper;
+  unknowns: Unknowns;
+  locals: Interner<Local>;
+  shareds: Interner<Shared>;
+  /** The commits that a step leads to, for steps that read nothing of the world. */
+  commits: Map<string, { commit: Commit; notes: string[] }[]>;
+}
+
+export function decodeValue({ unknowns }: Tables, text: string): unknown {
+  return decode(text, (address) => (address === UNKNOWN_MARK ? unknowns.value : unboundRef(address)));
+}
+
+export function sendCommand(actorId: string, event: AnyEventObject, key?: string): Command {
+  encodeOutsideEvent(event);
+  return { type: 'send', actorId, event: encodeCanonical(event, 'event'), key, digest: key && digest(event, 'event') };
+}
+
+class NeedsWorld extends Error {}
+
+/** One way that a move goes: a working copy of the shared state, and of the state of one root actor. */
+export class Branch {
+  readonly local: Local;
+  slots: Shared['slots'];
+  /** For the other roots' inboxes, and for their queues of events from outside. */
+  readonly posts: Command[] = [];
+  readonly sent: Command[] = [];
+  readonly findings: Finding[] = [];
+  /** The names of the writes that a receiver applied, that were dispatched, and that became unknown. */
+  readonly counts = { applied: [] as string[], dispatched: 0, unknown: 0 };
+  #world: { value: unknown } | undefined;
+
+  constructor(
+    readonly tables: Tables,
+    readonly rootId: string,
+    private readonly localNo: number,
+    private readonly sharedNo: number,
+    readonly choices: Choices,
+  ) {
+    const local = tables.locals.value(localNo);
+    this.local = { ...local, requests: [...local.requests], applied: { ...local.applied } };
+    this.slots = tables.shareds.value(sharedNo).slots;
+  }
+
+  get effects(): OpenEffect[] {
+    return this.tables.stepper.rows.value(this.local.rows).effects;
+  }
+
+  worldText(): string {
+    return this.#world ? encodeCanonical(this.#world.value, 'world') : this.tables.shareds.value(this.sharedNo).world;
+  }
+
+  worldArgs(): WorldArgs<unknown> {
+    const { model } = this.tables;
+    this.#world ??= { value: decodeValue(this.tables, this.worldText()) };
+    const send: WorldArgs<unknown>['send'] = (actorId, event, options) => {
+      if (!(actorId in model.actors))
+        throw new HoldfastError('INVALID_INPUT', `The model sends to "${actorId}", which is not one of its actors.`);
+      this.sent.push(sendCommand(actorId, event, options?.key));
+    };
+    const fault = (name: string): boolean => {
+      if (!(name in model.faults))
+        throw new HoldfastError('INVALID_INPUT', `The model uses the fault "${name}". Give it a budget in \`faults\`.`);
+      return this.choices.fault(name);
+    };
+    return { world: this.#world.value, choose: this.choices.choose, fault, send };
+  }
+
+  effectArgs(input: string, key: string, rerun = false): EffectArgs<unknown> {
+    return { ...this.worldArgs(), input: decodeValue(this.tables, input), key, actorId: this.rootId, rerun };
+  }
+
+  /** What a receiver answers. One that the model leaves out succeeds with an unknown result, or fails. */
+  perform({ kind, name, input, effectId, rerun }: Omit<Request, 'caller'>): Result {
+    const modelled = this.tables.model.effects[name];
+    if (!modelled) {
+      const succeeds =
+        this.choices.choose('it succeeds', kind === 'write' ? 'it is refused' : 'it fails') === 'it succeeds';
+      // A read that is refused is not retried, and its retries would add states and show nothing.
+      return succeeds
+        ? { ok: true, value: this.tables.unknowns.value }
+        : { ok: false, value: new Refused(UNKNOWN_MARK) };
+    }
+    try {
+      return { ok: true, value: assertSynchronous(modelled.run(this.effectArgs(input, effectId, rerun)), name) };
+    } catch (error) {
+      // These are slips in the model, and must not pass for failures of the receiver.
+      if (error instanceof Abandoned || error instanceof TypeError || error instanceof ReferenceError) throw error;
+      if (error instanceof HoldfastError && error.code === 'INVALID_INPUT') throw error;
+      return { ok: false, value: storableThrown(error) };
+    }
+  }
+
+  /** Commits the end of a request's `run`, or its reconciler's answer. */
+  report(request: Request, reply: Reply): void {
+    const { kind, effectId, failures } = request;
+    const result = { ok: reply.ok, value: decodeValue(this.tables, reply.value) };
+    const finding =
+      kind === 'reconcile'
+        ? findingOfVerdict(effectId, 'reconciler', result)
+        : findingOfRun(effectId, kind as never, result);
+    const ledgered = kind !== 'read' && kind !== 'subscription';
+    this.commit(
+      { type: 'report', actorId: this.rootId, finding, ledgered, failures },
+      { vague: !reply.ok && reply.value.includes(UNKNOWN_MARK) },
+    );
+  }
+
+  /** Takes the actor through a command and its commit, then starts and stops what the new rows call for. */
+  commit(command: Command, options: Pick<StepInput, 'vague' | 'due'> = {}): void {
+    const { local, rootId, tables } = this;
+    const running = local.requests.filter(
+      ({ kind, caller }) => caller === 'owner' && (kind === 'write' || kind === 'promise'),
+    );
+    const input = {
+      rootId,
+      rows: local.rows,
+      running: running.map(({ effectId }) => effectId),
+      receipts: local.receipts,
+      command,
+      ...options,
+    };
+    const wasUnknown = new Set(this.effects.filter(({ status }) => status === 'unknown').map(({ id }) => id));
+    const inherited = local.recovered ? [] : this.effects.map(({ id }) => id);
+    const commit = this.#step(input);
+    Object.assign(local, { rows: commit.rows, recovered: true, receipts: [...local.receipts, ...commit.receipts] });
+    this.slots = this.slots.filter(([key, id]) => !commit.released.some((slot) => slot[0] === key && slot[1] === id));
+    this.posts.push(...commit.posts.filter(({ actorId }) => actorId !== UNKNOWN_MARK));
+    this.findings.push(...commit.findings);
+    this.counts.dispatched += commit.started.length;
+    this.counts.unknown += this.effects.filter(({ id, status }) => status === 'unknown' && !wasUnknown.has(id)).length;
+    for (const name of commit.actions) {
+      if (name in tables.model.actions)
+        local.requests.push({ kind: 'action', effectId: '', name, input: '', caller: 'owner' });
+    }
+    this.#syncRequests(commit.started, inherited);
+  }
+
+  #syncRequests(started: string[], inherited: string[]): void {
+    const { local, effects } = this;
+    const wanted = ({ effectId, failures }: Request): boolean =>
+      effects.some(({ id, needsJob, ...effect }) => id === effectId && needsJob && effect.failures === failures);
+    local.requests = local.requests.filter(
+      (request) => request.caller !== 'owner' || !isJob(request) || wanted(request),
+    );
+    for (const { id: effectId, kind, name, input, failures, needsJob } of effects) {
+      const hasRequest = local.requests.some((request) => request.effectId === effectId && request.caller === 'owner');
+      if (started.includes(effectId) || (kind === 'read' && needsJob && !hasRequest)) {
+        local.requests.push({
+          kind,
+          effectId,
+          name,
+          input,
+          failures,
+          caller: 'owner',
+          rerun: inherited.includes(effectId) || undefined,
+        });
+      }
+    }
+  }
+
+  /**
+   * Children and effects are numbered by a counter, which would make every lap of a loop a new state. So each step
+   * takes the lowest numbers that nothing refers to any more.
+   */
+  #step(input: Omit<StepInput, 'started'>): Commit {
+    const { stepper, locals, shareds } = this.tables;
+    const inUse = [stepper.rows.names(input.rows), locals.names(this.localNo), shareds.names(this.sharedNo)];
+    const isFree = ({ names }: Commit): boolean => names.every((name) => inUse.every((set) => !set.has(name)));
+    for (let started = 0; ; started++) {
+      const ways = this.#waysWithoutWorld({ ...input, started });
+      if (!ways) return stepper.step({ ...input, started: this.#pastAll(inUse) }, this.choices, this.#transact);
+      if (!ways.every(({ commit }) => isFree(commit))) continue;
+      if (ways.length === 0) throw new Abandoned();
+      const { commit, notes } = ways[this.choices.index(ways.length)]!;
+      this.choices.notes.push(...notes);
+      return commit;
+    }
+  }
+
+  /** A step with a transaction changes the world as it goes, so it cannot be tried twice. It takes numbers with room to spare. */
+  #pastAll(inUse: Set<string>[]): number {
+    const numbers = inUse.flatMap((set) =>
+      [...set].map((name) => (name[0] === '/' ? Number(name.split('/').at(-1)) : parseInt(name.slice(26), 36))),
+    );
+    let started = 0;
+    while (numbers.some((no) => no > started && no <= started + ROOM_FOR_BIRTHS)) started += ROOM_FOR_BIRTHS;
+    return started;
+  }
+
+  #waysWithoutWorld(input: StepInput): { commit: Commit; notes: string[] }[] | undefined {
+    const { commits, stepper } = this.tables;
+    const key = JSON.stringify(input);
+    if (commits.has(key)) return commits.get(key);
+    const refuse = (): never => {
+      throw new NeedsWorld();
+    };
+    try {
+      const ways = eachWay((choices) => stepper.step(input, choices, refuse));
+      commits.set(
+        key,
+        ways.map(({ value, choices }) => ({ commit: value, notes: choices.notes })),
+      );
+    } catch (error) {
+      if (!(error instanceof NeedsWorld)) throw error;
+      commits.set(key, undefined!);
+    }
+    return commits.get(key);
+  }
+
+  readonly #transact = (need: Need & { type: 'transaction' }, name: string): void => {
+    const before = this.worldText();
+    const { ok, value } = this.perform({
+      kind: 'transaction',
+      name,
+      input: encodeCanonical(need.input, 'input'),
+      effectId: need.key,
+    });
+    const kept = need.finish(ok ? { ok, value } : { ok, error: value });
+    if (!ok || !kept) this.#world = { value: decodeValue(this.tables, before) };
+  };
+}
+
+const ROOM_FOR_BIRTHS = 128;
+
+/** Work that stops with its owner, and that the next owner starts again. */
+export function isJob({ kind }: Request): boolean {
+  return kind === 'read' || kind === 'reconcile';
+}
+
+export function assertSynchronous<T>(value: T, name: string): T {
+  if (!(value instanceof Promise)) return value;
+  value.catch(() => {});
+  throw new HoldfastError('INVALID_INPUT', `The model of "${name}" is async. A model's functions must be synchronous.`);
+}

@@ -1,0 +1,176 @@
+import type { AnyStateMachine } from 'xstate';
+import { z } from 'zod';
+import { connectedStates, hasTransitions } from '../../actors/xstate/instrument.js';
+import { isMachine, statesOf } from '../../actors/xstate/logic.js';
+import { callback, parse } from '../../base/parse.js';
+import { isIgnored, type Model, modelOf, type SystemView } from '../model.js';
+import type { CheckResult, Progress, Violation } from '../results.js';
+import { show } from './choices.js';
+import { describeValue, stepOf } from './describe.js';
+import { type Arc, Graph } from './graph.js';
+import { findEndlessRun, traps } from './liveness.js';
+import { type State, System } from './system.js';
+
+export interface CheckOptions {
+  /** The search stops, incomplete, once it has found this many states. */
+  maxStates?: number;
+  onProgress?(progress: Progress): void;
+}
+
+const optionsSchema = z.strictObject({
+  maxStates: z.int().positive().max(10_000_000).default(500_000),
+  onProgress: callback<NonNullable<CheckOptions['onProgress']>>().optional(),
+});
+
+const PROGRESS_EVERY = 1024;
+
+export const asModel = (subject: Model | AnyStateMachine): Model => (isMachine(subject) ? modelOf(subject) : subject);
+
+/** Searches every state of a model, or of a bare machine, under every fault that its budgets allow. */
+export function check(subject: Model | AnyStateMachine, options: CheckOptions = {}): CheckResult {
+  const { maxStates, onProgress } = parse(optionsSchema, options, 'options for check');
+  return new Exploration(new System(asModel(subject))).run(maxStates, onProgress);
+}
+
+export class Exploration {
+  readonly graph: Graph;
+  readonly #model: Model;
+  readonly #violations = new Map<string, Violation>();
+  readonly #unseen: Set<string>;
+  #transitions = 0;
+  /** Whether the search held back from a state because something was wrong with it. */
+  #cut = false;
+
+  constructor(
+    private readonly system: System,
+    start: State = system.initial,
+  ) {
+    this.graph = new Graph(start);
+    this.#model = system.tables.model;
+    this.#unseen = new Set(Object.keys(this.#model.sometimes));
+  }
+
+  run(maxStates: number, onProgress: CheckOptions['onProgress']): CheckResult {
+    const { graph } = this;
+    const { name } = this.#model;
+    let at = 0;
+    for (; at < graph.states.length && graph.states.length < maxStates; at++) {
+      if (this.#holds(at)) this.#expand(at);
+      else this.#cut = true;
+      if (at % PROGRESS_EVERY === 0) onProgress?.({ name, done: graph.states.length, unit: 'states' });
+    }
+    const { skipped, firstSkip } = this.system.tables.stepper;
+    const complete = at === graph.states.length && skipped === 0;
+    this.#checkLiveness();
+    if (complete && !this.#cut) this.#checkCoverage();
+    const notes = [
+      at < graph.states.length &&
+        `The search stopped at ${maxStates} states. Allow more, or lower the budgets of faults.`,
+      skipped > 0 &&
+        `Some paths were left out, because the machine threw on a value that nobody supplied. Give samples in a model. ${firstSkip}`,
+    ].filter((note) => typeof note === 'string');
+    const violations = [...this.#violations.values()];
+    return {
+      name,
+      states: graph.states.length,
+      transitions: this.#transitions,
+      depth: graph.depths.at(-1)!,
+      complete,
+      violations,
+      notes,
+    };
+  }
+
+  #viewOf(state: number): SystemView<unknown> | undefined {
+    const found = this.graph.states[state]!;
+    return this.system.isStarted(found) ? this.system.view(found) : undefined;
+  }
+
+  #holds(state: number): boolean {
+    const view = this.#viewOf(state);
+    if (!view) return true;
+    for (const name of this.#unseen) if (this.#model.sometimes[name]!(view)) this.#unseen.delete(name);
+    const broken = Object.entries(this.#model.always).filter(([, holds]) => !holds(view));
+    for (const [property] of broken)
+      this.#add({ property, kind: 'always', message: 'It does not hold after these steps.' }, () =>
+        this.graph.pathTo(state),
+      );
+    return broken.length === 0;
+  }
+
+  #expand(from: number): void {
+    const { graph } = this;
+    const arcs: Arc[] = [];
+    for (const { move, to: state } of this.system.edges(graph.states[from]!)) {
+      const to = graph.add(state, { move, to: from });
+      this.#transitions++;
+      if (move.faults.length === 0) arcs.push({ move, to });
+      for (const finding of move.findings)
+        this.#add({ ...finding, kind: 'built-in' }, () => [...graph.pathTo(from), { move, to }]);
+    }
+    graph.arcs[from] = arcs;
+  }
+
+  #checkLiveness(): void {
+    for (const [property, holds] of Object.entries(this.#model.eventually)) {
+      const met = this.graph.states.map(
+        (_, state) => !this.system.isStarted(this.graph.states[state]!) || holds(this.#viewOf(state)!),
+      );
+      const run = findEndlessRun(this.graph, (state) => !met[state]);
+      if (!run) continue;
+      const loops = run.cycle.length > 0;
+      const message = loops
+        ? 'With no more faults, the last steps can repeat for ever without it.'
+        : 'After these steps nothing more has to happen, and it does not hold.';
+      this.#add({ property, kind: 'eventually', message, ...(loops && { loopFrom: run.path.length }) }, () => [
+        ...run.path,
+        ...run.cycle,
+      ]);
+    }
+    for (const { start, members } of [...traps(this.graph)].sort((a, b) => a.start - b.start))
+      this.#checkTrap(start, members);
+  }
+
+  /** A machine that can finish must always be able to. One that cannot must always be able to do something. */
+  #checkTrap(start: number, members: number[]): void {
+    for (const [id, actor] of Object.entries(this.#viewOf(start)?.actors ?? {})) {
+      const { machine, events } = this.#model.actors[id]!;
+      const canFinish = Object.values(machine.states).some((state) => state.type === 'final');
+      // With a fixed list of events, an actor may well be waiting for one that is not on it.
+      if (actor.status !== 'active' || actor.condition !== 'running' || events) continue;
+      if (!canFinish && (members.length > 1 || hasTransitions(machine, actor.value))) continue;
+      const where = describeValue(actor.value);
+      const message = canFinish
+        ? `From here "${id}" can never reach a final state.`
+        : `Nothing can happen to "${id}" in ${where}. If that is its end, give the state type: 'final'.`;
+      this.#add({ property: `dead end: ${where}`, kind: 'built-in', message }, () => this.graph.pathTo(start));
+    }
+  }
+
+  #checkCoverage(): void {
+    for (const property of this.#unseen)
+      this.#add({ property, kind: 'sometimes', message: 'It holds in no state.' }, () => []);
+    // With a fixed list of events, a model is not meant to reach everything.
+    if (Object.values(this.#model.actors).some(({ events }) => events)) return;
+    const { covered, used } = this.system.tables.unknowns;
+    for (const [machine, entered] of covered) {
+      // Code that branches on an unknown value outside a guard goes only one way, so then only the chart itself counts.
+      const reachable = used ? connectedStates(machine) : entered;
+      for (const { id, type, parent } of statesOf(machine).values()) {
+        if (type === 'history' || entered.has(id) || reachable.has(id) || !reachable.has(parent!.id)) continue;
+        this.#add({ property: `unreachable state: ${id}`, kind: 'built-in', message: 'No path enters it.' }, () => []);
+      }
+    }
+  }
+
+  #add(violation: Omit<Violation, 'steps'>, pathOf: () => Arc[]): void {
+    const { property, kind } = violation;
+    const ignored = kind === 'built-in' && isIgnored(this.#model.ignore, property);
+    if (ignored || this.#violations.has(property)) return;
+    const path = pathOf();
+    const views = path.map(({ to }) => this.system.view(this.graph.states[to]!));
+    const world = views.length > 0 ? show(views.at(-1)!.world) : '{}';
+    const steps = path.map(({ move }, index) => stepOf(move, views[index]!));
+    this.#violations.set(property, { ...violation, steps, ...(world !== '{}' && { world }) });
+  }
+}

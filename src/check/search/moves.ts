@@ -1,0 +1,301 @@
+import type { AnyEventObject } from 'xstate';
+import { versionOf } from '../../actors/catalog.js';
+import type { Command } from '../../actors/commands.js';
+import { findingOfVerdict } from '../../actors/engine/calls.js';
+import { isLedgered, type Timer } from '../../actors/records.js';
+import { parseWork } from '../../actors/step/actor.js';
+import { acceptedEvents } from '../../actors/xstate/instrument.js';
+import { encodeCanonical } from '../../base/encode.js';
+import { Refused } from '../../base/errors.js';
+import { blockedBy } from '../../stores/slots.js';
+import { assertSynchronous, type Branch, decodeValue, sendCommand, type Tables } from './branch.js';
+import type { Local, Reply, Request, Shared } from './state.js';
+import { type OpenEffect, TIMERS_PER_STEP } from './stepper.js';
+
+/**
+ * `work` is the runtime's and the receivers', and in the end it happens. So does what the `world` does by itself.
+ * A `timer` is a race while its family has work to do. What is `optional` may never happen.
+ */
+export type MoveType = 'work' | 'world' | 'timer' | 'optional' | 'fault';
+
+export interface Candidate {
+  label: string;
+  type: MoveType;
+  fault?: string;
+  play(branch: Branch): void;
+}
+
+const NO_ANSWER: Reply = { ok: false, value: encodeCanonical(new Error('no answer'), 'error') };
+
+const typeOf = (command: Command): string =>
+  command.type === 'send' ? (JSON.parse(command.event) as AnyEventObject).type : command.type;
+
+/** All that can happen next to one root actor, crashes aside. */
+export function* candidates(tables: Tables, rootId: string, local: Local, shared: Shared): Generator<Candidate> {
+  if (local.rows === 0) return yield start(tables, rootId);
+  for (const request of local.requests) yield* requestMoves(tables, request);
+  // Whatever command comes first, the same recovery goes before it.
+  if (!local.recovered)
+    return yield {
+      label: 'is recovered',
+      type: 'work',
+      play: (branch) => branch.commit({ type: 'wake', actorId: rootId }),
+    };
+  for (const effect of tables.stepper.rows.value(local.rows).effects) yield* effectMoves(tables, effect, local, shared);
+  yield* eventMoves(tables, rootId, local);
+  yield* timerMoves(tables, rootId, local);
+}
+
+function start({ model, unknowns }: Tables, actorId: string): Candidate {
+  const { machine, ...actor } = model.actors[actorId]!;
+  const input = encodeCanonical('input' in actor ? actor.input : unknowns.value, 'input');
+  const command: Command = {
+    type: 'start',
+    actorId,
+    machine: machine.id,
+    version: versionOf(machine),
+    input,
+    digest: '',
+    request: 'start',
+  };
+  return { label: 'starts', type: 'work', play: (branch) => branch.commit(command) };
+}
+
+function replace(branch: Branch, request: Request, ...others: Request[]): void {
+  const { requests } = branch.local;
+  requests.splice(requests.indexOf(request), 1, ...others);
+}
+
+/** The request reaches its receiver. */
+function arrive(branch: Branch, request: Request): void {
+  const before = branch.worldText();
+  const { ok, value } = branch.perform(request);
+  const reply = { ok, value: encodeCanonical(value, `the reply of ${request.name}`) };
+  if (
+    (request.kind === 'write' || request.kind === 'promise') &&
+    (ok || (!(value instanceof Refused) && branch.worldText() !== before))
+  ) {
+    branch.local.applied[request.effectId] ??= ok ? reply.value : encodeCanonical(undefined, '');
+    branch.counts.applied.push(request.name);
+  }
+  replace(branch, request, ...(request.caller === 'nobody' ? [] : [{ ...request, reply }]));
+}
+
+function* requestMoves({ model }: Tables, request: Request): Generator<Candidate> {
+  const { kind, name, caller, reply } = request;
+  const end =
+    (given: Reply, ...left: Request[]) =>
+    (branch: Branch): void => {
+      branch.report(request, given);
+      branch.local.requests = branch.local.requests.filter((other) => other !== request).concat(left);
+    };
+  if (kind === 'action') {
+    const play = (branch: Branch): void => {
+      replace(branch, request);
+      assertSynchronous(model.actions[name]!({ ...branch.worldArgs(), actorId: branch.rootId }), name);
+    };
+    return yield { label: `runs the action ${name}`, type: 'work', play };
+  }
+  if (kind === 'reconcile') return yield { label: `commits the verdict on ${name}`, type: 'work', play: end(reply!) };
+  const whose = { owner: '', frozen: " (the frozen owner's)", nobody: ' (late)' }[caller];
+  if (reply) yield { label: `commits the reply to ${name}${whose}`, type: 'work', play: end(reply) };
+  else yield { label: `${name}${whose} reaches its receiver`, type: 'work', play: (branch) => arrive(branch, request) };
+  if (caller !== 'owner') return;
+  if (reply)
+    return yield { label: `the reply to ${name} is lost`, type: 'fault', fault: 'lostReply', play: end(NO_ANSWER) };
+  const stray: Request = { ...request, failures: undefined, expired: undefined, caller: 'nobody' };
+  yield { label: `the request of ${name} is lost`, type: 'fault', fault: 'lostRequest', play: end(NO_ANSWER) };
+  yield {
+    label: `${name} fails while its request is still on the way`,
+    type: 'fault',
+    fault: 'lateDelivery',
+    play: end(NO_ANSWER, stray),
+  };
+  if (kind === 'write' && !request.expired) {
+    yield {
+      label: `${name} passes its deadline and runs on`,
+      type: 'fault',
+      fault: 'lateDelivery',
+      play: end(NO_ANSWER, { ...request, expired: true }),
+    };
+  }
+  if (!request.repeated) {
+    const play = (branch: Branch): void => replace(branch, request, { ...request, repeated: true }, stray);
+    yield { label: `the network repeats the request of ${name}`, type: 'fault', fault: 'duplicateRequest', play };
+  }
+}
+
+function* effectMoves(tables: Tables, effect: OpenEffect, local: Local, shared: Shared): Generator<Candidate> {
+  const { id, name, limits, kind } = effect;
+  const usage = (key: string) => ({ held: shared.slots.filter((slot) => slot[0] === key).length, expiries: [] });
+  if (effect.mayClaim && limits && !blockedBy(limits, usage)) {
+    const taken = limits
+      .filter(({ concurrency }) => concurrency !== undefined)
+      .map(({ key }): [string, string] => [key, id]);
+    const play = (branch: Branch): void => {
+      branch.slots = [...branch.slots, ...taken].sort();
+      branch.commit({ type: 'claim', actorId: branch.rootId, effectId: id });
+    };
+    yield { label: `${name} gets its slots`, type: 'work', play };
+  }
+  if (effect.mayClaim && kind === 'transaction') {
+    yield {
+      label: `goes on with ${name}`,
+      type: 'work',
+      play: (branch) => branch.commit({ type: 'wake', actorId: branch.rootId }),
+    };
+  }
+  if (kind === 'subscription' && effect.needsJob) yield* subscriptionMoves(tables, effect);
+  const asked = local.requests.some((request) => request.effectId === id && request.kind === 'reconcile');
+  if (isLedgered(effect) && effect.status === 'unknown' && !asked) {
+    const who = effect.hasReconciler ? 'its reconciler' : 'an operator';
+    yield { label: `${who} looks into ${name}`, type: 'work', play: (branch) => reconcile(branch, effect) };
+  }
+}
+
+function reconcile(branch: Branch, { id: effectId, name, input, hasReconciler }: OpenEffect): void {
+  const { local, tables, rootId: actorId } = branch;
+  const isRunning = local.requests.some((request) => request.effectId === effectId && request.caller === 'owner');
+  const modelled = tables.model.effects[name]?.reconcile;
+  const verdict = modelled
+    ? assertSynchronous(modelled(branch.effectArgs(input, effectId)), name)
+    : perfectVerdict(branch, effectId);
+  branch.choices.notes.push(verdict.outcome);
+  // The runtime believes no `not-done` that was asked for while its own run was pending.
+  if (verdict.outcome === 'unknown' || (verdict.outcome === 'not-done' && isRunning)) return;
+  if (hasReconciler) {
+    const reply = { ok: true, value: encodeCanonical(verdict, `the verdict on ${name}`) };
+    return void local.requests.push({ kind: 'reconcile', effectId, name, input: '', caller: 'owner', reply });
+  }
+  const finding = findingOfVerdict(effectId, 'operator', { ok: true, value: verdict });
+  branch.commit({ type: 'resolve', actorId, finding, decision: {} });
+}
+
+function perfectVerdict(
+  { local, tables }: Branch,
+  effectId: string,
+): { outcome: 'done' | 'not-done' | 'unknown'; output?: unknown } {
+  const reply = local.applied[effectId];
+  if (reply !== undefined) return { outcome: 'done', output: decodeValue(tables, reply) };
+  const onItsWay = (request: Request): boolean => request.effectId === effectId && !request.reply;
+  if (local.requests.some((request) => request.effectId === effectId && request.caller === 'owner'))
+    return { outcome: 'unknown' };
+  local.requests = local.requests.filter((request) => !onItsWay(request));
+  return { outcome: 'not-done' };
+}
+
+function* subscriptionMoves(
+  { model }: Tables,
+  { id, name, input, keeperId, accepted }: OpenEffect,
+): Generator<Candidate> {
+  if (name in model.effects) {
+    const play = (branch: Branch): void => {
+      const { ok, value } = branch.perform({ kind: 'subscription', name, input, effectId: id });
+      if (!ok)
+        return branch.report(
+          { kind: 'subscription', effectId: id, name, input, caller: 'owner' },
+          { ok, value: encodeCanonical(value, 'error') },
+        );
+      if (value === undefined) return;
+      branch.choices.notes.push((value as AnyEventObject).type);
+      branch.commit({ ...sendCommand(keeperId, value as AnyEventObject), from: id } as Command);
+    };
+    return yield { label: `${name} sends an event`, type: 'world', play };
+  }
+  for (const type of accepted) {
+    yield {
+      label: `${name} sends ${type}`,
+      type: 'optional',
+      play: (branch) => branch.commit(sendCommand(keeperId, { type }), { vague: true }),
+    };
+  }
+}
+
+function* eventMoves({ model }: Tables, rootId: string, { inbox, outside }: Local): Generator<Candidate> {
+  const [message] = inbox;
+  if (message) {
+    const play = (branch: Branch): void => {
+      branch.local.inbox = inbox.slice(1);
+      branch.commit(message);
+    };
+    yield { label: `gets the message ${typeOf(message)}`, type: 'work', play };
+  }
+  for (const [index, command] of outside.entries()) {
+    const deliver =
+      (left: Command[]) =>
+      (branch: Branch): void => {
+        branch.local.outside = left;
+        branch.commit(command);
+      };
+    const [type, rest] = [typeOf(command), outside.toSpliced(index, 1)];
+    if (index > 0) {
+      yield {
+        label: `gets ${type} out of order, ahead of ${index}`,
+        type: 'fault',
+        fault: 'reorder',
+        play: deliver(rest),
+      };
+      continue;
+    }
+    yield { label: `gets ${type}`, type: 'world', play: deliver(rest) };
+    yield {
+      label: `gets ${type}, and its sender will send it again`,
+      type: 'fault',
+      fault: 'duplicate',
+      play: deliver(outside),
+    };
+  }
+  const { machine, events } = model.actors[rootId]!;
+  for (const type of events ? [] : acceptedEvents(machine)) {
+    yield {
+      label: `gets ${type}`,
+      type: 'optional',
+      play: (branch) => branch.commit(sendCommand(rootId, { type }), { vague: true }),
+    };
+  }
+}
+
+/** Time is not counted. A timer can be next unless another, set no later, has no longer a delay. */
+function* timerMoves({ stepper }: Tables, rootId: string, local: Local): Generator<Candidate> {
+  const actors = stepper.rows.value(local.rows).rows.map((row) => ({ id: row.id, work: parseWork(row) }));
+  const running = actors.filter(({ work }) => !work.cause);
+  const timers = running.flatMap(({ work }) => work.timers);
+  const stepOf = ({ order }: Timer): number => Math.floor(order / TIMERS_PER_STEP);
+  const precedes = (a: Timer, b: Timer): boolean =>
+    stepOf(a) <= stepOf(b) && (a.at < b.at || (a.at === b.at && a.order < b.order));
+  const fire = (label: string, ...due: [string, (number | string)?]): Candidate => ({
+    label,
+    type: 'timer',
+    play: (branch) => branch.commit({ type: 'wake', actorId: rootId }, { due }),
+  });
+  for (const { id, work } of actors) if (work.restartAt !== undefined) yield fire('is restarted', id);
+  for (const { id, work } of running) {
+    for (const effect of work.effects)
+      if (effect.retryAt !== undefined) yield fire(`retries ${effect.invokeId}`, id, effect.id);
+    for (const timer of work.timers.filter((each) => !timers.some((other) => precedes(other, each)))) {
+      const { type } = JSON.parse(timer.event) as AnyEventObject;
+      const name = type.replace(/^xstate\.after\.([^.]+)\.(.*)/, 'after $1 in $2');
+      yield fire(`the timer ${name} fires`, id, timer.order);
+    }
+  }
+}
+
+/** What a crash or a takeover leaves of the requests that the owner was waiting for. */
+export function loseOwner(branch: Branch, how: 'crash' | 'takeover'): void {
+  const { local, choices } = branch;
+  if (local.rows === 0) return;
+  local.recovered = false;
+  local.requests = local.requests.flatMap((request): Request[] => {
+    const { kind, name, caller, reply } = request;
+    if (caller !== 'owner') return [request];
+    const reset = { ...request, expired: undefined, failures: undefined };
+    if (how === 'takeover' && (kind === 'write' || kind === 'promise' || kind === 'action'))
+      return [{ ...reset, caller: 'frozen' }];
+    if (kind === 'reconcile') return [];
+    if (reply) return (choices.notes.push(`${name} has arrived and its reply is not committed`), []);
+    const onItsWay = kind !== 'action' && choices.index(2) === 1;
+    choices.notes.push(onItsWay ? `${name} is on its way` : `${name} is committed and not sent`);
+    if (onItsWay && how === 'crash') choices.faults.push('lateDelivery');
+    return onItsWay ? [{ ...reset, caller: 'nobody' }] : [];
+  });
+}

@@ -1,0 +1,105 @@
+import type { Command } from '../../actors/commands.js';
+import type { EffectKind } from '../../actors/records.js';
+import type { ReceiptRow } from '../../stores/tables.js';
+
+/** A reply, or what was thrown in its place. */
+export interface Reply {
+  ok: boolean;
+  value: string;
+}
+
+/** A request between an effect and its receiver. */
+export interface Request {
+  /** `action` is a plain action that has yet to run. */
+  kind: EffectKind | 'action' | 'reconcile';
+  effectId: string;
+  name: string;
+  input: string;
+  /** Which attempt of a read it is. */
+  failures?: number;
+  rerun?: true;
+  /** Who waits for the reply: the owner of the actor, a frozen former owner, or nobody. */
+  caller: 'owner' | 'frozen' | 'nobody';
+  /** Set once it has arrived. */
+  reply?: Reply;
+  /** Its deadline has passed, and its `run` is still pending. */
+  expired?: true;
+  /** The network has repeated it once already. */
+  repeated?: true;
+}
+
+/** All that belongs to one root actor. It is plain JSON, and equal states have equal text. */
+export interface Local {
+  /** The number of its stored rows. 0 before it is started. */
+  rows: number;
+  /** Whether its present owner has loaded it. */
+  recovered: boolean;
+  requests: Request[];
+  /** Commands that other actors have committed for it. */
+  inbox: Command[];
+  /** Events on their way from outside. */
+  outside: Command[];
+  receipts: ReceiptRow[];
+  /** The replies to open writes that took effect, by effect id. It is what a perfect reconciler knows. */
+  applied: Record<string, string>;
+}
+
+/** All that actors share. */
+export interface Shared {
+  world: string;
+  /** The concurrency slots in use, each as a limit's key and an effect's id. */
+  slots: [string, string][];
+}
+
+/** Gives each distinct value a number, so that a state is a short list of numbers and what follows from it can be kept. */
+export class Interner<Value> {
+  readonly #numbers = new Map<string, number>();
+  readonly #values: Value[] = [];
+  readonly #texts: string[] = [];
+  readonly #names: (Set<string> | undefined)[] = [];
+
+  constructor(private readonly textOf: (value: Value) => string = JSON.stringify) {}
+
+  number(value: Value): number {
+    const text = this.textOf(value);
+    let number = this.#numbers.get(text);
+    if (number === undefined) {
+      this.#numbers.set(text, (number = this.#values.length));
+      this.#values.push(value);
+      this.#texts.push(text);
+    }
+    return number;
+  }
+
+  value(number: number): Value {
+    return this.#values[number]!;
+  }
+
+  /** The children and effects that the value mentions anywhere, as `namesIn` spells them. */
+  names(number: number): Set<string> {
+    return (this.#names[number] ??= namesIn(this.#texts[number]!));
+  }
+}
+
+/** An effect by its actor's uid and its number, that uid alone, and a child by its number at its depth. */
+function namesIn(text: string): Set<string> {
+  const names = new Set<string>();
+  for (const [effect, uid] of text.matchAll(/([0-9a-z]{25})(?:-[0-9a-z]{6}|\.\d+)?/g)) names.add(effect).add(uid!);
+  for (const [path] of text.matchAll(/(?:~\/[\w.:-]*\.\d+)+/g)) {
+    const numbers = path
+      .split('~/')
+      .slice(1)
+      .map((child) => child.slice(child.lastIndexOf('.') + 1));
+    numbers.forEach((_, depth) => names.add(`/${numbers.slice(0, depth + 1).join('/')}`));
+  }
+  return names;
+}
+
+/** The names that would clash with the `no`-th child or effect of an actor. */
+export function namesOfBirth(actorId: string, uid: string, no: number): string[] {
+  const path = actorId
+    .split('~/')
+    .slice(1)
+    .map((child) => child.slice(child.lastIndexOf('.') + 1));
+  return [`${uid}-${no.toString(36).padStart(6, '0')}`, `/${[...path, no].join('/')}`];
+}

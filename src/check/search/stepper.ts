@@ -1,0 +1,258 @@
+import type { Catalog } from '../../actors/catalog.js';
+import type { Command } from '../../actors/commands.js';
+import { needsJob } from '../../actors/engine/job-board.js';
+import { type Effect, isLedgered, isUnproven, type Timer } from '../../actors/records.js';
+import type { Actor } from '../../actors/step/actor.js';
+import { advance, claimEffects, type Need } from '../../actors/step/advance.js';
+import { Draft, receiptKey, type World } from '../../actors/step/draft.js';
+import { Family } from '../../actors/step/family.js';
+import { displayName } from '../../actors/step/sources.js';
+import { Turn } from '../../actors/step/turn.js';
+import { acceptedEvents } from '../../actors/xstate/instrument.js';
+import { isMachine } from '../../actors/xstate/logic.js';
+import type { Ref } from '../../actors/xstate/refs.js';
+import { countRestart } from '../../supervisors/policy.js';
+import { supervisor } from '../../supervisors/specs.js';
+import type { ActorRow, ReceiptRow } from '../../stores/tables.js';
+import { Abandoned, type Choices } from './choices.js';
+import { Interner, namesOfBirth } from './state.js';
+import { UNKNOWN_MARK, type Unknowns } from './unknowns.js';
+
+const DEFAULT_POLICY = supervisor({ children: [] });
+/** A timer's `order` is the rank of the step that set it times this, plus its place in that step. */
+export const TIMERS_PER_STEP = 1024;
+const STEPS_PER_TURN = 64;
+
+/** An open effect, with what the search needs to know of its logic. */
+export interface OpenEffect extends Effect {
+  name: string;
+  keeperId: string;
+  needsJob: boolean;
+  mayClaim: boolean;
+  hasReconciler: boolean;
+  /** For a subscription: the events that its machine accepts. */
+  accepted: string[];
+}
+
+/** A family between commits. Time, counters and history are taken out, so that equal situations are equal. */
+export interface Rows {
+  rows: ActorRow[];
+  effects: OpenEffect[];
+}
+
+export interface Finding {
+  property: string;
+  message: string;
+}
+
+/** What one commit wrote and let out. */
+export interface Commit {
+  rows: number;
+  /** The effects that start now, and the plain actions, by name. */
+  started: string[];
+  actions: string[];
+  posts: Command[];
+  receipts: ReceiptRow[];
+  released: [string, string][];
+  findings: Finding[];
+  /** The names that its new children and effects take. They must not be in use anywhere. */
+  names: string[];
+}
+
+export interface StepInput {
+  rootId: string;
+  rows: number;
+  /** The effects whose `run` is pending in the owner's process. */
+  running: string[];
+  receipts: ReceiptRow[];
+  command: Command;
+  /** The command's event has unknown fields, or its error is unknown. */
+  vague?: boolean;
+  /** The timer, retry or restart that is due: the actor's id, and the timer's order or the effect's id. */
+  due?: [string, (number | string)?];
+  /** How many children and effects each actor is taken to have started. */
+  started: number;
+}
+
+/** Takes a family through one command and its commit, on the runtime's own step code. */
+export class Stepper {
+  readonly rows = new Interner<Rows>(({ rows }) => JSON.stringify(rows));
+  /** How many branches were given up because a machine threw on an unknown value. */
+  skipped = 0;
+  /** What the first of them threw. */
+  firstSkip: string | undefined;
+
+  constructor(
+    readonly catalog: Catalog,
+    private readonly unknowns: Unknowns,
+  ) {
+    this.rows.number({ rows: [], effects: [] });
+  }
+
+  step(
+    input: StepInput,
+    choices: Choices,
+    transact: (need: Need & { type: 'transaction' }, name: string) => void,
+  ): Commit {
+    const family = new Family(input.rootId, this.rows.value(input.rows).rows, () => {});
+    family.refs.set(UNKNOWN_MARK, this.unknowns.value as Ref);
+    const before = new Set(family.actors.values());
+    for (const actor of before) this.#prepare(actor, input);
+    const lastOrder = family.lastTimerOrder;
+    const draft = new Draft(0);
+    for (const receipt of input.receipts) draft.receipts.set(receiptKey(receipt.actor_id, receipt.key), receipt);
+    const turn = new Turn(
+      family,
+      draft,
+      this.#world((id) => input.running.includes(id)),
+    );
+    this.unknowns.begin(choices);
+    for (const need of advance(turn, input.command, this.#liveOf(input))) {
+      if (need.type === 'slots') need.granted();
+      else transact(need, nameOf(family.findEffect(need.key)!.effect));
+    }
+    claimEffects(turn);
+    const findings = this.#findings(turn);
+    const names = [...draft.changed].flatMap((actor) => newNames(actor, !before.has(actor), input.started));
+    return {
+      rows: this.rows.number(this.#settle(turn, lastOrder)),
+      started: draft.outputs.flatMap((output) =>
+        output.type === 'dispatch' && isLedgered(output.effect) ? output.effect.id : [],
+      ),
+      actions: draft.outputs.flatMap((output) => (output.type === 'action' ? output.name : [])),
+      posts: draft.batch.inbox.map(({ body }) => JSON.parse(body) as Command),
+      receipts: draft.batch.receipts,
+      released: draft.batch.released.map(({ key, effect_id }) => [key, effect_id]),
+      findings,
+      names,
+    };
+  }
+
+  #prepare(actor: Actor, input: StepInput): void {
+    const { id, work } = actor;
+    actor.seq = input.started * STEPS_PER_TURN;
+    work.started = input.started;
+    const [actorId, what] = input.due ?? [];
+    if (id === actorId && what === undefined) work.restartAt = 0;
+    for (const timer of id === actorId ? work.timers : []) if (timer.order === what) timer.at = 0;
+    for (const effect of id === actorId ? work.effects : []) if (effect.id === what) effect.retryAt = 0;
+  }
+
+  #world(isRunning: World['isRunning']): World {
+    const onCrash: World['onCrash'] = (_, crashes, crashing, now) =>
+      countRestart(DEFAULT_POLICY, crashes, crashing, now);
+    return { catalog: this.catalog, epoch: 'e', restored: false, mayDispatch: () => true, isRunning, onCrash };
+  }
+
+  #liveOf({ vague, command }: StepInput): { value: unknown } | undefined {
+    if (!vague) return undefined;
+    return {
+      value: command.type === 'send' ? this.unknowns.event(JSON.parse(command.event).type) : this.unknowns.value,
+    };
+  }
+
+  #findings(turn: Turn): Finding[] {
+    const { draft } = turn;
+    const failures = [
+      ...draft.outputs.flatMap((output) =>
+        output.type === 'report' && output.report.kind.startsWith('actor.') ? output.report.message : [],
+      ),
+      ...draft.answers.flatMap(({ answer }) => ('error' in answer ? (answer.error as Error).message : [])),
+    ];
+    if (this.unknowns.looped) throw new Abandoned();
+    if (failures.length > 0 && this.unknowns.touched) {
+      this.skipped++;
+      this.firstSkip ??= failures[0];
+      throw new Abandoned();
+    }
+    const findings = failures.map((message) => ({
+      property: 'unhandled failure: a step throws',
+      message: message.replace(' crashed and will restart', ' throws'),
+    }));
+    const failed = draft.steps.find(({ view }) => view.status === 'error')?.actor;
+    if (failed && turn.family.root?.status === 'error') {
+      const entry = draft.batch.journal.findLast(({ uid }) => uid === failed.uid)!.entry;
+      const invokeId = (JSON.parse(entry) as { event?: { actorId?: string } }).event?.actorId;
+      const message = `"${invokeId}" can fail, and no onError takes that, so "${turn.family.rootId}" ends with status error.`;
+      findings.push({ property: `unhandled failure: ${invokeId}`, message });
+    }
+    return [...findings, ...repeats(turn)];
+  }
+
+  #settle(turn: Turn, lastOrder: number): Rows {
+    const actors = [...turn.family.actors.values()].sort((a, b) => (a.id < b.id ? -1 : 1));
+    renumberTimers(
+      actors.flatMap(({ work }) => work.timers),
+      lastOrder,
+    );
+    const effects = actors.flatMap((actor) => actor.work.effects.map((effect) => describeEffect(turn, actor, effect)));
+    for (const actor of actors) {
+      actor.seq = 0;
+      actor.work.started = 0;
+      for (const effect of actor.work.effects) effect.evidence = undefined;
+      if (actor.work.cause) actor.work.cause.stack = undefined;
+      // The order in which a field was set is no difference.
+      actor.work.effects = actor.work.effects.map(sortKeys);
+      actor.work = sortKeys(actor.work);
+    }
+    return { rows: actors.map((actor) => actor.toRow(0)), effects };
+  }
+}
+
+function sortKeys<T extends object>(record: T): T {
+  return Object.fromEntries(Object.entries(record).sort(([a], [b]) => (a < b ? -1 : 1))) as T;
+}
+
+export function nameOf({ path }: Effect): string {
+  return displayName(path.at(-1)!);
+}
+
+function describeEffect(turn: Turn, actor: Actor, effect: Effect): OpenEffect {
+  const spec = turn.ledger.specOf(actor, effect);
+  return {
+    ...effect,
+    name: nameOf(effect),
+    keeperId: actor.id,
+    needsJob: needsJob(actor, effect),
+    mayClaim: turn.ledger.mayClaim(actor, effect),
+    hasReconciler: spec?.kind === 'write' && spec.reconcile !== undefined,
+    accepted: effect.kind === 'subscription' && isMachine(actor.logic) ? acceptedEvents(actor.logic) : [],
+  };
+}
+
+function newNames(actor: Actor, isNew: boolean, started: number): string[] {
+  if (isNew) return actor.parent ? [actor.uid] : [];
+  const births = Array.from({ length: actor.work.started - started }, (_, index) => started + index + 1);
+  // A stored step is named by its place in the journal, which is counted from the same base.
+  const origins = births.length > 0 ? [`${actor.uid}.${started * STEPS_PER_TURN}`] : [];
+  return [...births.flatMap((no) => namesOfBirth(actor.id, actor.uid, no)), ...origins];
+}
+
+/** Keeps only which timers were set in the same step, and in what order. */
+function renumberTimers(timers: Timer[], lastOrder: number): void {
+  const stepOf = ({ order }: Timer): number => (order > lastOrder ? Infinity : Math.floor(order / TIMERS_PER_STEP));
+  const sorted = timers.toSorted((a, b) => a.order - b.order);
+  const steps = sorted.map(stepOf);
+  const ranks = [...new Set(steps)];
+  for (const [index, timer] of sorted.entries()) {
+    timer.order = ranks.indexOf(steps[index]!) * TIMERS_PER_STEP + (index - steps.indexOf(steps[index]!)) + 1;
+  }
+}
+
+/** A write that starts while an earlier one of the same logic, which the machine has given up on, may have happened. */
+function repeats(turn: Turn): Finding[] {
+  const open = [...turn.family.actors.values()].flatMap((actor) =>
+    actor.work.effects.map((effect) => ({ actor, effect })),
+  );
+  return turn.draft.outputs.flatMap((output) => {
+    if (output.type !== 'dispatch' || !isLedgered(output.effect)) return [];
+    const repeated = open.some(({ actor, effect }) => {
+      const givenUp = !effect.link || (effect.status === 'unknown' && effect.input === output.effect.input);
+      if (effect === output.effect || !isUnproven(effect) || !givenUp) return false;
+      return Reflect.get(turn.ledger.specOf(actor, effect) ?? {}, 'run') === Reflect.get(output.spec, 'run');
+    });
+    const name = nameOf(output.effect);
+    const message = `"${name}" is dispatched again while an earlier one may have happened. Wait for that one to settle, or enter the same invoke with the same input, which joins it.`;
+    return repeated ? { property: `repeated effect: ${name}`, message } : [];
+  });
+}

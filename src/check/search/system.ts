@@ -1,0 +1,304 @@
+import { matchesState } from 'xstate';
+import { Catalog } from '../../actors/catalog.js';
+import type { Command } from '../../actors/commands.js';
+import { assertRootId, parentOf, rootOf } from '../../actors/ids.js';
+import { Instrumenter } from '../../actors/xstate/instrument.js';
+import type { Stored } from '../../actors/xstate/snapshot.js';
+import { encodeCanonical } from '../../base/encode.js';
+import type { ActorView, Model, SystemView } from '../model.js';
+import { assertSynchronous, Branch, decodeValue, sendCommand, type Tables } from './branch.js';
+import { eachWay } from './choices.js';
+import { type Candidate, candidates, loseOwner, type MoveType } from './moves.js';
+import { Interner, type Local, type Shared } from './state.js';
+import { type Finding, Stepper } from './stepper.js';
+import { Unknowns } from './unknowns.js';
+
+/** The numbers of the shared state, of the faults used so far, and of each root's own state. */
+export type State = [shared: number, faults: number, ...locals: number[]];
+
+/** One way that one move goes. */
+export interface Move {
+  /** Unique among the moves from a state. */
+  label: string;
+  /** The same for all the ways of one move. */
+  name: string;
+  type: MoveType;
+  faults: string[];
+  findings: Finding[];
+  counts: Branch['counts'];
+}
+
+interface LocalMove extends Move {
+  local: number;
+  shared: number;
+  posts: Command[];
+  sent: Command[];
+}
+
+export interface Edge {
+  move: Move;
+  to: State;
+}
+
+const NO_COUNTS: Branch['counts'] = { applied: [], dispatched: 0, unknown: 0 };
+
+/** A model's states and the moves between them. What follows from a part of a state is worked out once. */
+export class System {
+  readonly tables: Tables;
+  readonly instrumenter: Instrumenter;
+  readonly initial: State;
+  readonly #rootIds: string[];
+  readonly #runtimes: string[];
+  readonly #usedFaults = new Interner<string[]>();
+  readonly #moves = new Map<string, LocalMove[]>();
+  readonly #spent = new Map<string, number | undefined>();
+  readonly #actorViews: (ActorView | undefined)[] = [];
+  readonly #worlds: unknown[] = [];
+
+  constructor(given: Model) {
+    const unknowns = new Unknowns(Object.values(given.actors).some(({ events }) => !events));
+    this.instrumenter = new Instrumenter(unknowns);
+    const actors = Object.entries(given.actors).map(
+      ([id, actor]) => [id, { ...actor, machine: this.instrumenter.copyOf(actor.machine) }] as const,
+    );
+    const model = { ...given, actors: Object.fromEntries(actors) };
+    const stepper = new Stepper(new Catalog(actors.map(([, { machine }]) => machine)), unknowns);
+    this.tables = {
+      model,
+      unknowns,
+      stepper,
+      locals: new Interner<Local>(),
+      shareds: new Interner<Shared>(),
+      commits: new Map(),
+    };
+    this.#rootIds = actors.map(([id]) => id);
+    this.#runtimes = [...new Set(actors.map(([, { runtime }]) => runtime))];
+    const locals = actors.map(([id, { events = [] }]) => {
+      assertRootId(id);
+      const outside = events.map(({ event, key }) => sendCommand(id, event, key));
+      return this.tables.locals.number({
+        rows: 0,
+        recovered: false,
+        requests: [],
+        inbox: [],
+        outside,
+        receipts: [],
+        applied: {},
+      });
+    });
+    const shared = this.tables.shareds.number({ world: encodeCanonical(model.world, 'world'), slots: [] });
+    this.initial = [shared, this.#usedFaults.number([]), ...locals];
+  }
+
+  /** The same state, with no fault left to happen. */
+  healed(state: State): State {
+    return state.with(1, this.#usedFaults.number(Array<string>(this.tables.model.maxFaults).fill(''))) as State;
+  }
+
+  /** False until every root has been started. Properties are not asked before that. */
+  isStarted(state: State): boolean {
+    return this.#unstarted(state) < 0;
+  }
+
+  #unstarted(state: State): number {
+    return this.#rootIds.findIndex((_, index) => this.tables.locals.value(state[index + 2]!).rows === 0);
+  }
+
+  edges(state: State): Edge[] {
+    const edges: Edge[] = [];
+    const add = (index: number, moves: LocalMove[]): void => {
+      for (const move of moves) {
+        const faults = move.faults.length === 0 ? state[1] : this.#spend(state[1], move.faults);
+        if (faults !== undefined) edges.push({ move, to: this.#after(state, index, move, faults) });
+      }
+    };
+    const unstarted = this.#unstarted(state);
+    if (unstarted >= 0) {
+      add(unstarted, this.#movesOf(state, unstarted));
+      return edges;
+    }
+    for (const index of this.#rootIds.keys()) add(index, this.#movesOf(state, index));
+    add(-1, this.#environment(state));
+    for (const how of ['crash', 'takeover'] as const) {
+      if (this.#spend(state[1], [how]) === undefined) continue;
+      for (const runtime of this.#runtimes) edges.push(...this.#ownerLosses(state, runtime, how));
+    }
+    return edges;
+  }
+
+  #after(state: State, index: number, move: LocalMove, faults: number): State {
+    const next = state.slice() as State;
+    next[0] = move.shared;
+    next[1] = faults;
+    if (index >= 0) next[index + 2] = move.local;
+    for (const command of move.posts) this.#enqueue(next, 'inbox', command);
+    for (const command of move.sent) this.#enqueue(next, 'outside', command);
+    return next;
+  }
+
+  #enqueue(state: State, queue: 'inbox' | 'outside', command: Command): void {
+    const { locals } = this.tables;
+    const slot = this.#rootIds.indexOf(rootOf(command.actorId)) + 2;
+    // A message for an actor outside the model leaves it.
+    if (slot < 2) return;
+    const local = locals.value(state[slot]!);
+    state[slot] = locals.number({ ...local, [queue]: [...local[queue], command] });
+  }
+
+  /** The faults used once these are added, or nothing if that is over budget. */
+  #spend(used: number, faults: string[]): number | undefined {
+    const key = `${used} ${faults.join()}`;
+    if (!this.#spent.has(key)) {
+      const { model } = this.tables;
+      const all = [...this.#usedFaults.value(used), ...faults].sort();
+      const affordable =
+        all.length <= model.maxFaults &&
+        faults.every((name) => all.filter((each) => each === name).length <= model.faults[name]!);
+      this.#spent.set(key, affordable ? this.#usedFaults.number(all) : undefined);
+    }
+    return this.#spent.get(key);
+  }
+
+  #memo(key: string, compute: () => LocalMove[]): LocalMove[] {
+    let moves = this.#moves.get(key);
+    if (!moves) this.#moves.set(key, (moves = compute()));
+    return moves;
+  }
+
+  #movesOf(state: State, index: number): LocalMove[] {
+    const [sharedNo, localNo, rootId] = [state[0], state[index + 2]!, this.#rootIds[index]!];
+    // With no fault left to spend, the faulty moves need not be worked out.
+    const spent = this.#usedFaults.value(state[1]).length >= this.tables.model.maxFaults;
+    return this.#memo(`${index} ${localNo} ${sharedNo} ${spent}`, () => {
+      const { locals, shareds, model } = this.tables;
+      const all = [...candidates(this.tables, rootId, locals.value(localNo), shareds.value(sharedNo))];
+      const possible = all.filter(({ fault }) => fault === undefined || (!spent && model.faults[fault]! > 0));
+      const moves = possible.flatMap((candidate) => this.#play(candidate, rootId, localNo, sharedNo, `${rootId}: `));
+      const racing = moves.some(({ type, faults }) => type === 'work' && faults.length === 0);
+      for (const move of moves) {
+        if (racing && move.type === 'timer')
+          Object.assign(move, { label: `${move.label} first`, faults: [...move.faults, 'timerRace'] });
+      }
+      return distinguish(moves);
+    });
+  }
+
+  #environment(state: State): LocalMove[] {
+    return this.#memo(`world ${state[0]}`, () =>
+      Object.entries(this.tables.model.environment).flatMap(([label, act]) => {
+        const play = (branch: Branch): void => void assertSynchronous(act(branch.worldArgs()), label);
+        return distinguish(this.#play({ label, type: 'world', play }, '', this.initial[2]!, state[0], ''));
+      }),
+    );
+  }
+
+  /** The ways that a move goes, less those in which nothing changes. */
+  #play(candidate: Candidate, rootId: string, localNo: number, sharedNo: number, prefix: string): LocalMove[] {
+    const { locals, shareds } = this.tables;
+    const name = prefix + candidate.label;
+    const ways = eachWay((choices) => {
+      const branch = new Branch(this.tables, rootId, localNo, sharedNo, choices);
+      candidate.play(branch);
+      return branch;
+    });
+    return ways.flatMap(({ value: branch, choices }) => {
+      const { posts, sent, findings, counts } = branch;
+      const local = locals.number(tidy(branch));
+      const shared = shareds.number({ world: branch.worldText(), slots: branch.slots });
+      if (local === localNo && shared === sharedNo && posts.length + sent.length + findings.length === 0) return [];
+      const label = choices.notes.length > 0 ? `${name} (${choices.notes.join('; ')})` : name;
+      const faults = [...(candidate.fault ? [candidate.fault] : []), ...choices.faults];
+      return { label, name, type: candidate.type, faults, findings, counts, local, shared, posts, sent };
+    });
+  }
+
+  /** One crash stands for all the moments between two commits: what is lost is the same at each. */
+  #ownerLosses(state: State, runtime: string, how: 'crash' | 'takeover'): Edge[] {
+    const name = how === 'crash' ? `${runtime} crashes` : `${runtime} freezes and is replaced`;
+    let ways = [{ to: state.slice() as State, notes: '', faults: [how as string] }];
+    for (const [index, rootId] of this.#rootIds.entries()) {
+      if (this.tables.model.actors[rootId]!.runtime !== runtime) continue;
+      const play = (branch: Branch): void => loseOwner(branch, how);
+      const localNo = state[index + 2]!;
+      const moves = this.#memo(`${how} ${index} ${localNo}`, () =>
+        this.#play({ label: '', type: 'fault', play }, rootId, localNo, this.initial[0], ''),
+      );
+      if (moves.length === 0) continue;
+      const naming = this.#rootIds.length > 1 ? ` ${rootId}` : '';
+      ways = ways.flatMap(({ to, notes, faults }) =>
+        moves.map((move) => ({
+          to: to.with(index + 2, move.local) as State,
+          notes: notes + (move.label && naming + move.label),
+          faults: [...faults, ...move.faults],
+        })),
+      );
+    }
+    return ways.flatMap(({ to, notes, faults }) => {
+      const used = this.#spend(state[1], faults);
+      if (used === undefined || to.every((part, index) => part === state[index])) return [];
+      to[1] = used;
+      return {
+        move: { label: name + notes, name, type: 'fault' as const, faults, findings: [], counts: NO_COUNTS },
+        to,
+      };
+    });
+  }
+
+  view(state: State): SystemView<unknown> {
+    const { shareds, locals } = this.tables;
+    const { world, slots } = shareds.value(state[0]);
+    const actors: Record<string, ActorView> = {};
+    for (const [index, rootId] of this.#rootIds.entries()) {
+      const { rows } = locals.value(state[index + 2]!);
+      if (rows !== 0) actors[rootId] = this.#actorViews[rows] ??= this.#actorView(rows, rootId);
+    }
+    this.#worlds[state[0]] ??= decodeValue(this.tables, world);
+    return { world: this.#worlds[state[0]], actors, held: (key) => slots.filter((slot) => slot[0] === key).length };
+  }
+
+  #actorView(rowsNo: number, id: string): ActorView {
+    const { rows, effects } = this.tables.stepper.rows.value(rowsNo);
+    const { machine, status, condition, snapshot } = rows.find((row) => row.id === id)!;
+    const { value = {}, context, output } = decodeValue(this.tables, snapshot) as Stored;
+    return {
+      ...{ id, machine, value, context, status, condition, output },
+      matches: (wanted) => matchesState(wanted, value),
+      effects: effects
+        .filter(({ keeperId }) => keeperId === id)
+        .map((effect) => ({
+          name: effect.name,
+          key: effect.id,
+          status: effect.status,
+          input: decodeValue(this.tables, effect.input),
+        })),
+      children: rows.filter((row) => parentOf(row.id) === id).map((row) => this.#actorView(rowsNo, row.id)),
+    };
+  }
+}
+
+/** Forgets what can no longer matter, and puts the rest in one order. */
+function tidy({ local, effects }: Branch): Local {
+  const open = Object.entries(local.applied).filter(([id]) =>
+    effects.some((effect) => effect.id === id && !effect.output),
+  );
+  const requests = local.requests.map(
+    ({ kind, effectId, name, input, failures, caller, reply, expired, repeated, rerun }) => {
+      return { kind, effectId, name, input: reply ? '' : input, failures, caller, reply, expired, repeated, rerun };
+    },
+  );
+  const orderOf = ({ kind, effectId, caller }: Local['requests'][number]): string =>
+    kind === 'action' ? '' : effectId + kind + caller;
+  requests.sort((a, b) => orderOf(a).localeCompare(orderOf(b)));
+  return { ...local, requests, applied: Object.fromEntries(open.sort()) };
+}
+
+/** Two effects of one name would give two moves one label. */
+function distinguish(moves: LocalMove[]): LocalMove[] {
+  const seen = new Map<string, number>();
+  for (const move of moves) {
+    const count = (seen.get(move.label) ?? 0) + 1;
+    seen.set(move.label, count);
+    if (count > 1) move.label += ` #${count}`;
+  }
+  return moves;
+}

@@ -1,0 +1,115 @@
+import fc from 'fast-check';
+import { z } from 'zod';
+import { callback, parse } from '../../base/parse.js';
+import {
+  type Matrix,
+  type MatrixCell,
+  matrixOf,
+  type Progress,
+  type SimulationResult,
+  sumEffects,
+} from '../results.js';
+import type { Scenario } from '../scenario.js';
+import { NO_FAULTS, type Plan } from './faults.js';
+import { Run, type RunResult } from './run.js';
+
+export interface SimulateOptions {
+  /** How many seeds to run, from `firstSeed` on. */
+  seeds?: number;
+  firstSeed?: number;
+  onProgress?(progress: Progress): void;
+}
+
+const optionsSchema = z.strictObject({
+  seeds: z.int().positive().default(100),
+  firstSeed: z.int32().default(1),
+  onProgress: callback<NonNullable<SimulateOptions['onProgress']>>().optional(),
+});
+
+const DELAYS_MS = [10, 400, 3000, 45_000];
+/** A short fault races with recovery. A long one outlasts deadlines, leases and permits. */
+const SWEEP_DELAY_MS = 3000;
+
+interface Drawn {
+  faults: { gap: number; pick: number; delayMs: number }[];
+  latenciesMs: number[];
+}
+
+/** Each fault comes `gap` operations after the one before. Half of the gaps are short, to hit recovery itself. */
+function plans(scenario: Scenario, operations: number): fc.Arbitrary<Drawn> {
+  const gap = fc.oneof(fc.nat(8), fc.nat(operations));
+  const fault = fc.record({ gap, pick: fc.nat(999), delayMs: fc.constantFrom(...DELAYS_MS) });
+  const faults = fc.array(fault, { minLength: 1, maxLength: scenario.maxFaults });
+  return fc.noBias(fc.record({ faults, latenciesMs: fc.array(fc.nat(12), { minLength: 1, maxLength: 7 }) }));
+}
+
+function planOf({ faults, latenciesMs }: Drawn, injected: string[] = []): Plan {
+  let [next, lastNo] = [0, 0];
+  const inject: Plan['inject'] = (operation) => {
+    const planned = faults[next];
+    if (!planned || operation.no <= lastNo + planned.gap) return undefined;
+    [next, lastNo] = [next + 1, operation.no];
+    injected.push(operation.faults[planned.pick % operation.faults.length]!);
+    return { fault: injected.at(-1)!, delayMs: planned.delayMs };
+  };
+  return { inject, latenciesMs };
+}
+
+const run = (scenario: Scenario, plan: Plan): Promise<RunResult> => new Run(scenario, plan).finish();
+
+/** The run of one seed, in full. */
+export async function runSeed(scenario: Scenario, seed: number): Promise<RunResult> {
+  const { operations } = await run(scenario, NO_FAULTS);
+  return run(scenario, planOf(fc.sample(plans(scenario, operations.length), { seed, numRuns: 1 })[0]!));
+}
+
+/** Runs the scenario under faults that each seed decides, and shrinks the first run that fails. */
+export async function simulate(scenario: Scenario, options: SimulateOptions = {}): Promise<SimulationResult> {
+  const { seeds, firstSeed, onProgress } = parse(optionsSchema, options, 'options for simulate');
+  const { name } = scenario;
+  const result: SimulationResult = { name, seeds: 0, faults: {}, effects: sumEffects([]) };
+  const arbitrary = plans(scenario, (await run(scenario, NO_FAULTS)).operations.length);
+  for (let seed = firstSeed; result.seeds < seeds && !result.failure; seed++) {
+    let counted = false;
+    const holds = async (drawn: Drawn): Promise<boolean> => {
+      const injected: string[] = [];
+      const { violations, effects, trace } = await run(scenario, planOf(drawn, injected));
+      if (!counted) tally(result, injected, effects);
+      counted = true;
+      // The last failure that fast-check sees is the smallest.
+      if (violations.length > 0) result.failure = { seed, violations, trace };
+      return violations.length === 0;
+    };
+    const { errorInstance } = await fc.check(fc.asyncProperty(arbitrary, holds), { seed, numRuns: 1 });
+    if (errorInstance && !result.failure) throw errorInstance;
+    result.seeds++;
+    onProgress?.({ name, done: result.seeds, unit: 'seeds' });
+  }
+  return result;
+}
+
+function tally(result: SimulationResult, injected: string[], effects: MatrixCell['effects']): void {
+  for (const fault of injected) result.faults[fault] = (result.faults[fault] ?? 0) + 1;
+  result.effects = sumEffects([result.effects, effects]);
+}
+
+/** The crash sweep: a run without faults discovers the operations, then each is failed in each way, one run for each. */
+export async function sweep(scenario: Scenario, options: Pick<SimulateOptions, 'onProgress'> = {}): Promise<Matrix> {
+  const cellOf = (
+    { trace: _trace, operations: _operations, ...outcome }: RunResult,
+    operation: number,
+    point: string,
+    fault: string,
+  ): MatrixCell => ({ operation, point, fault, ...outcome });
+  const baseline = await run(scenario, NO_FAULTS);
+  const cells: MatrixCell[] = [];
+  for (const { no, point, faults } of baseline.violations.length > 0 ? [] : baseline.operations) {
+    for (const fault of faults) {
+      const inject: Plan['inject'] = (operation) =>
+        operation.no === no ? { fault, delayMs: SWEEP_DELAY_MS } : undefined;
+      cells.push(cellOf(await run(scenario, { ...NO_FAULTS, inject }), no, point, fault));
+      options.onProgress?.({ name: scenario.name, done: cells.length, unit: 'cells' });
+    }
+  }
+  return matrixOf(scenario.name, cellOf(baseline, 0, 'none', 'none'), cells);
+}

@@ -1,0 +1,27 @@
+import { statSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { resolve } from 'node:path';
+import { createJiti } from 'jiti';
+import * as xstate from 'xstate';
+import { HoldfastError, messageOf } from '../base/errors.js';
+import * as check from '../check/index.js';
+import * as holdfast from '../index.js';
+import * as machines from '../machines/index.js';
+
+/** Imports a user's TypeScript or JavaScript file. It gets this command's own Holdfast and XState, installed there or not. */
+export async function loadModule(file: string): Promise<Record<string, unknown>> {
+  if (!statSync(file, { throwIfNoEntry: false })?.isFile())
+    throw new HoldfastError('INVALID_INPUT', `There is no file ${file}.`);
+  const virtualModules = { xstate, holdfast, 'holdfast/check': check, 'holdfast/machines': machines };
+  const jiti = createJiti(import.meta.url, { virtualModules, fsCache: false, interopDefault: false });
+  // Read here, so that jiti compiles it even if Node could import it as it is, and so resolves its imports.
+  const source = await readFile(file, 'utf8');
+  try {
+    return (await jiti.evalModule(source, { filename: resolve(file), async: true, forceTranspile: true })) as Record<
+      string,
+      unknown
+    >;
+  } catch (cause) {
+    throw new HoldfastError('INVALID_INPUT', `Cannot load ${file}: ${messageOf(cause)}`, {}, { cause });
+  }
+}

@@ -1,0 +1,126 @@
+import { Console } from 'node:console';
+import { existsSync } from 'node:fs';
+import { writeFile } from 'node:fs/promises';
+import { dirname, relative } from 'node:path';
+import type { Command } from 'commander';
+import type { AnyStateMachine } from 'xstate';
+import { childMachines } from '../actors/xstate/instrument.js';
+import { isMachine } from '../actors/xstate/logic.js';
+import { HoldfastError } from '../base/errors.js';
+import {
+  check,
+  describeReport,
+  type Model,
+  modelMatrix,
+  type Scenario,
+  simulate,
+  sweep,
+  toJUnit,
+} from '../check/index.js';
+import { modelOf } from '../check/model.js';
+import { toTestFile } from '../check/report/test-file.js';
+import { type CheckReport, hasPassed, type Progress } from '../check/results.js';
+import type { CheckFlags } from './check.js';
+import { plain, print } from './print.js';
+
+/** By the name under which each is exported. */
+interface Subjects {
+  models: [string, Model][];
+  scenarios: [string, Scenario][];
+}
+
+export async function runCheck(file: string | undefined, flags: CheckFlags, command: Command): Promise<void> {
+  const { maxStates, saveTest } = flags;
+  if (saveTest && (!file || existsSync(saveTest))) {
+    throw new HoldfastError(
+      'INVALID_INPUT',
+      '--save-test needs a file to check, and the name of a file that does not exist yet.',
+    );
+  }
+  // What the checked code prints must not get into the result.
+  const ownConsole = globalThis.console;
+  globalThis.console = new Console(process.stderr);
+  const { models, scenarios } = await findSubjects(file, flags).catch(
+    (error: unknown) => ((globalThis.console = ownConsole), Promise.reject(error)),
+  );
+  const onProgress = progressPrinter();
+  const report: CheckReport = { models: [], simulations: [], matrices: [] };
+  try {
+    const seeds = flags.seeds ?? (flags.seed !== undefined ? 1 : file || flags.only ? 100 : 0);
+    for (const [, model] of models) report.models.push(check(model, { maxStates, onProgress }));
+    for (const [, scenario] of seeds > 0 ? scenarios : [])
+      report.simulations.push(await simulate(scenario, { seeds, firstSeed: flags.seed, onProgress }));
+    for (const [, model] of flags.matrix ? models : []) report.matrices.push(modelMatrix(model));
+    for (const [, scenario] of flags.matrix ? scenarios : [])
+      report.matrices.push(await sweep(scenario, { onProgress }));
+  } finally {
+    globalThis.console = ownConsole;
+    if (process.stderr.isTTY) process.stderr.write(CLEAR_LINE);
+  }
+  if (flags.junit) await writeFile(flags.junit, toJUnit(report));
+  if (saveTest) await saveCounterexamples(file!, saveTest, models, report);
+  print(command, report, describeReport);
+  if (!hasPassed(report)) process.exitCode = 1;
+}
+
+async function findSubjects(file: string | undefined, { only }: CheckFlags): Promise<Subjects> {
+  const module = file
+    ? await (await import('./load-module.js')).loadModule(file)
+    : await import('../simulators/models/index.js');
+  // A thing that is exported under two names is checked once.
+  const exported = [...new Map(Object.entries(module).map(([name, value]) => [value as unknown, name]))].map(
+    ([value, name]) => [name, value] as const,
+  );
+  const ofType = <T>(type: string): [string, T][] =>
+    exported.filter(([, value]) => (value as Model | null)?.type === type) as [string, T][];
+  const all: Subjects = { models: ofType('holdfast.model'), scenarios: ofType('holdfast.scenario') };
+  if (all.models.length + all.scenarios.length === 0) all.models = rootMachines(exported);
+  const wanted = ([, { name }]: [string, { name: string }]): boolean => (only ?? name) === name;
+  const subjects = { models: all.models.filter(wanted), scenarios: all.scenarios.filter(wanted) };
+  if (subjects.models.length + subjects.scenarios.length > 0) return subjects;
+  const names = [...all.models, ...all.scenarios].map(([, { name }]) => name);
+  const message =
+    names.length > 0
+      ? `Nothing is called "${only}". There is: ${names.join(', ')}.`
+      : `${file} exports no machine, model or scenario.`;
+  throw new HoldfastError('INVALID_INPUT', message);
+}
+
+/** A machine that another one invokes is checked as that one's child, since it may need a parent. */
+function rootMachines(exported: (readonly [string, unknown])[]): [string, Model][] {
+  const machines = exported.filter((entry): entry is [string, AnyStateMachine] => isMachine(entry[1]));
+  const children = new Set(
+    machines.flatMap(([, machine]) => childMachines(machine).filter((child) => child !== machine)),
+  );
+  return machines.filter(([, machine]) => !children.has(machine)).map(([name, machine]) => [name, modelOf(machine)]);
+}
+
+async function saveCounterexamples(
+  file: string,
+  testFile: string,
+  models: Subjects['models'],
+  report: CheckReport,
+): Promise<void> {
+  const found = report.models.flatMap(({ violations }, index) =>
+    violations
+      .filter(({ steps }) => steps.length > 0)
+      .map((violation) => ({ exportName: models[index]![0], violation })),
+  );
+  if (found.length === 0) return;
+  const importPath = `./${relative(dirname(testFile), file)}`.replace(/^\.\/\.\./, '..').replace(/\.(m?)ts$/, '.$1js');
+  await writeFile(testFile, toTestFile(importPath, found), { flag: 'wx' });
+}
+
+const CLEAR_LINE = '\r\x1b[K';
+
+/** On a terminal one line keeps count. In a log a line comes every few seconds, so a short run prints none. */
+function progressPrinter(): (progress: Progress) => void {
+  const { isTTY } = process.stderr;
+  let lastAt = performance.now();
+  return ({ name, done, unit }) => {
+    if (performance.now() - lastAt < (isTTY ? 200 : 5000)) return;
+    lastAt = performance.now();
+    const line = `${plain(name)}: ${done.toLocaleString('en-US')} ${unit}...`;
+    process.stderr.write(isTTY ? CLEAR_LINE + line : `${line}\n`);
+  };
+}

@@ -1,0 +1,89 @@
+import type { AriConnector } from '../../agent/ari/protocol.js';
+import { ReconnectingLink } from '../../agent/ari/reconnecting-link.js';
+import { callMachine } from '../../agent/dialling/call-machine.js';
+import { dialList } from '../../agent/dialling/dial-list.js';
+import { messageOf } from '../../base/errors.js';
+import { defineScenario, type ProcessArgs, type Scenario } from '../../check/scenario.js';
+import { type InProcessPbx, simulatePbx } from '../pbx/in-process.js';
+
+/** By their last digits: answered, busy, never answered. */
+const NUMBERS = ['+12025550100', '+12025550101', '+12025550105'];
+const LINES = 2;
+const APP = 'holdfast';
+
+export interface CallListWorld extends InProcessPbx {
+  /** What the program last printed for each number. */
+  printed: Map<string, string>;
+}
+
+/** The PBX as one life of the dialler reaches it. Its socket closes when it dies. */
+function through({ world, network, signal }: ProcessArgs<CallListWorld>): AriConnector {
+  return ({ opened, event, pong, closed }) => {
+    const { listener } = network;
+    const connection = world.connector(APP)({
+      opened: listener(opened),
+      event: listener(event),
+      pong: listener(pong),
+      closed: listener(closed),
+    });
+    const hangUp = (): void => void connection.close();
+    signal.addEventListener('abort', hangUp);
+    return {
+      ping: connection.ping,
+      close: () => (signal.removeEventListener('abort', hangUp), connection.close()),
+      request: (operation, parameters, stop) =>
+        network
+          .call(operation, () => connection.request(operation, parameters, stop))
+          .catch((error: unknown) => ({ kind: 'no-reply', reason: messageOf(error) })),
+    };
+  };
+}
+
+/** The program of examples/call-list. */
+async function dialler(args: ProcessArgs<CallListWorld>): Promise<void> {
+  const { world, clock, newId, open, network } = args;
+  const link = new ReconnectingLink(through(args), APP, clock);
+  const limits = { concurrency: LINES, callsPerSecond: 5, ringTimeoutMs: 2000, maxTalkMs: 1000 };
+  const attempt = callMachine({ link, cel: world.cel, trunk: 'trunk', clock, newId, ...limits });
+  await link.whenUp();
+  const runtime = await open({ machines: [attempt] });
+  const onOutcome = network.listener((number: string, outcome: string) => void world.printed.set(number, outcome));
+  await dialList(runtime, attempt, NUMBERS, { ahead: 2 * LINES, onOutcome });
+  await runtime.close();
+  await link.close();
+}
+
+const callsTo = ({ pbx }: CallListWorld, number: string): CallListWorld['pbx']['invites'] =>
+  pbx.invites.filter((invite) => invite.number === number);
+
+function agreesWithFarEnd(world: CallListWorld, number: string): boolean {
+  const [call] = callsTo(world, number);
+  const answered = world.pbx.cel.some(({ event, channelId }) => event === 'ANSWER' && channelId === call?.channelId);
+  const outcome = world.printed.get(number);
+  if (!call || answered) return outcome === (answered ? 'answered' : 'interrupted');
+  return outcome === 'interrupted' || outcome === (number.endsWith('1') ? 'busy' : 'no_answer');
+}
+
+export const callListScenario: Scenario<CallListWorld> = defineScenario<CallListWorld>({
+  name: 'call-list',
+  world: ({ clock }) => ({ ...simulatePbx({ clock }), printed: new Map() }),
+  processes: { dialler },
+  faults: {
+    'event socket cut': ({ faults }) => faults.cutSockets(),
+    'event socket silent': ({ faults }) => faults.silenceSockets(),
+    partition: ({ faults }) => (faults.partition(true), () => faults.partition(false)),
+    'PBX killed': ({ pbx }) => (pbx.kill(), () => pbx.start()),
+  },
+  always: {
+    'nobody is called twice': (world) => NUMBERS.every((number) => callsTo(world, number).length <= 1),
+    'no more calls are live than there are lines': ({ pbx }) =>
+      pbx.invites.filter(({ channelId }) => pbx.channelIds().includes(channelId)).length <= LINES,
+  },
+  eventually: {
+    'each outcome agrees with the far end': ({ world }) => NUMBERS.every((number) => agreesWithFarEnd(world, number)),
+    'no channel is left': ({ world }) => world.pbx.channelIds().length === 0,
+    'no effect stays unknown': async ({ stores }) =>
+      (await stores.dialler!.effects({ status: 'unknown' })).length === 0,
+  },
+  count: (world) => Object.fromEntries(NUMBERS.map((number) => [number, callsTo(world, number).length])),
+});

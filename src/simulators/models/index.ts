@@ -1,0 +1,4 @@
+// What `holdfast check` checks when it is given no file. A service adds its models and scenarios here.
+export { callAttemptModel } from './call-attempt.js';
+export { callListScenario } from './call-list.js';
+export { permitModel } from './permit.js';
