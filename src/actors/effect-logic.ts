@@ -19,7 +19,7 @@ export interface EffectArgs<Input> {
 
 /** `not-done` means that the write did not happen and never can. A bare "not found" is `unknown`. */
 export type Verdict<Output = unknown> =
-  | { outcome: 'done'; output?: Output }
+  | (undefined extends Output ? { outcome: 'done'; output?: Output } : { outcome: 'done'; output: Output })
   | { outcome: 'not-done'; cause?: unknown }
   | { outcome: 'unknown'; cause?: unknown };
 

@@ -12,6 +12,8 @@ export type Witness = 'run' | 'reconciler' | 'operator' | 'recovery';
 export interface Site {
   src: string;
   id?: string;
+  /** On the path of an abandoned write: the id is that of an invoke, which the machine must go on having. */
+  invoked?: true;
 }
 
 /** How a parent knows a child that it has started and not stopped. */
@@ -41,6 +43,8 @@ export interface Effect {
   /** From the machine of the actor that keeps it, through any children that have ended, to its logic. */
   path: Site[];
   input: string;
+  /** Of the input, once it is abandoned and may be joined. */
+  digest?: string;
   createdAt: number;
   /** Missing once the machine has stopped waiting for it: the effect is then abandoned. */
   link?: Link;
@@ -82,6 +86,8 @@ export interface Message {
   digest?: string;
   /** The addresses of the callers who wait for it to be applied. */
   requests?: string[];
+  /** It tells of the end of a child actor. */
+  ending?: true;
   /** It has crashed the actor. */
   poison?: true;
 }
@@ -158,6 +164,11 @@ export function isSettled(effect: Effect): boolean {
 /** It may have reached the receiver, and nothing proves yet what became of it. */
 export function isUnproven(effect: Effect): boolean {
   return isLedgered(effect) && (effect.status === 'dispatching' || effect.status === 'unknown');
+}
+
+/** Once abandoned, the same invoke with the same input takes it up again instead of starting another. */
+export function isJoinable({ kind, status }: Effect): boolean {
+  return status === 'unknown' || (kind === 'write' && status !== 'not-done');
 }
 
 /** The causes that go away by themselves once a program with a fitting machine loads the actor. */

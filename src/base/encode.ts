@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto';
-import { HoldfastError } from './errors.js';
+import { HoldfastError, messageOf } from './errors.js';
 
 /** The property under which an actor reference carries the id of the actor that it points to. */
 export const ADDRESS: unique symbol = Symbol.for('holdfast.address');
@@ -157,7 +157,7 @@ class Encoder {
         // A failure must stay reportable even when it carries something that cannot be stored.
       }
     }
-    return tagged('error', [String(error.name), String(error.message), fields]);
+    return tagged('error', [String(error.name), error.message === '' ? '' : messageOf(error), fields]);
   }
 
   #count(chars: number): void {

@@ -1,4 +1,4 @@
-import { format } from 'node:util';
+import { inspect } from 'node:util';
 
 /** Every code that Holdfast throws or records. docs/errors.md says what to do about each. */
 export type ErrorCode =
@@ -62,5 +62,7 @@ export function hasCode(error: unknown, ...codes: ErrorCode[]): error is Holdfas
 
 /** The text of anything that can be thrown. */
 export function messageOf(thrown: unknown): string {
-  return thrown instanceof Error ? thrown.message || thrown.name : format('%s', thrown);
+  // Clients copy a reply's fields onto their errors, so a message need not be a string.
+  const text: unknown = thrown instanceof Error ? thrown.message || thrown.name : thrown;
+  return typeof text === 'string' ? text : inspect(text, { depth: 1, breakLength: Infinity });
 }

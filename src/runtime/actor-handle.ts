@@ -7,7 +7,7 @@ import {
   noteOf,
   type SendResult,
 } from '../actors/commands.js';
-import { assertName, keyedReplyAddress } from '../actors/ids.js';
+import { assertName, keyedReplyAddress, parentOf } from '../actors/ids.js';
 import { notFound } from '../actors/step/apply.js';
 import { unboundRef } from '../actors/xstate/refs.js';
 import { digest } from '../base/encode.js';
@@ -40,7 +40,8 @@ type Emitted<Machine extends AnyStateMachine> = AnyStateMachine extends Machine 
 const SEND_OPTIONS = ['key', 'timeoutMs', 'signal'];
 
 /** A way to reach one actor. It holds nothing but the id, so it is good for as long as the runtime is open. */
-export class ActorHandle<Machine extends AnyStateMachine = AnyStateMachine> {
+// oxlint-disable-next-line typescript/no-explicit-any -- so that a handle on any machine is an `ActorHandle`
+export class ActorHandle<Machine extends AnyStateMachine = any> {
   readonly #parts: HandleParts;
 
   constructor(
@@ -57,7 +58,11 @@ export class ActorHandle<Machine extends AnyStateMachine = AnyStateMachine> {
 
   /** Resolves once the event is applied and committed. For a paused actor, that is after it is resumed. */
   async send(event: EventFromLogic<Machine>, options: SendOptions = {}): Promise<SendResult> {
-    return this.#parts.requests.make(this.#sendCommand(event, options), options);
+    const result = await this.#parts.requests.make<SendResult>(this.#sendCommand(event, options), options);
+    // A family does not keep its finished children in memory, so it cannot tell one from a child that never was.
+    if (!result.changed && parentOf(this.id) !== undefined && !(await this.#parts.watchers.read(this.id)))
+      throw notFound(this.id);
+    return result;
   }
 
   #sendCommand(event: unknown, options: SendOptions): Command {

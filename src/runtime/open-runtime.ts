@@ -88,6 +88,7 @@ class Assembly {
       outageMs,
       supervision: tree,
       processId: settings.newId(),
+      isWatched: (actorId) => watchers.has(actorId),
       stepped: (step) => watchers.stepped(step),
       mail: () => {
         if (store.shared) watchers.followSoon();
@@ -138,8 +139,10 @@ class Assembly {
     // Services and running effects may still use the runtime while they end, so it refuses callers only after them.
     await bounded(timeoutMs, (signal) => this.#tree.stop(signal));
     this.#requests.close(error);
-    await this.#housekeeper.stop();
-    await bounded(FLUSH_MS, (signal) => this.#engine.stop(signal));
+    await bounded(FLUSH_MS, async (signal) => {
+      signal.addEventListener('abort', () => this.store.sever());
+      await Promise.all([this.#housekeeper.stop(), this.#engine.stop(signal)]);
+    });
     this.#watchers.close(error);
     const message =
       'The runtime closed before it had an answer. What was sent may still be applied: send it again with the same key.';

@@ -6,8 +6,9 @@ import { viewOfRow } from '../actors/step/actor.js';
 import type { Step } from '../actors/step/draft.js';
 import { isRecord } from '../actors/step/frame.js';
 import type { Stored } from '../actors/xstate/snapshot.js';
-import { systemClock } from '../base/clock.js';
+import { sleep, systemClock } from '../base/clock.js';
 import { decode } from '../base/decode.js';
+import { hasCode } from '../base/errors.js';
 import { inChunks } from '../stores/due-work.js';
 import type { ActorRow, Db } from '../stores/tables.js';
 import { readJournal } from './journal.js';
@@ -15,6 +16,7 @@ import { type ActorSnapshot, buildSnapshot, snapshotOfView } from './snapshots.j
 
 /** How often actors that another worker owns are looked at, at the most. */
 const FOLLOW_MS = 20;
+const RETRY_MS = 250;
 
 /** One committed step. Nothing is decoded until it is asked for. */
 export interface Sighting {
@@ -32,8 +34,8 @@ interface Watched {
   watches: Set<Watch>;
   /** Missing until the actor has been read. Null if it did not exist then. */
   last?: View | null;
-  /** Another worker has owned it since it was last read. */
-  remote: boolean;
+  /** The term of ownership in which `last` was known to be current. In any other, steps may have been missed. */
+  term: number | undefined;
 }
 
 /** Tells callers of each committed step: straight from the commit for our own actors, from the journal for the rest. */
@@ -70,26 +72,48 @@ export class Watchers {
 
   /** Every step after `present` is seen. `present` gives nothing if the actor does not exist yet. */
   watch(actorId: string, watch: Watch): { present: Promise<Sighting | undefined>; stop(): void } {
-    const watched = this.#watched.get(actorId) ?? { watches: new Set(), remote: !this.engine.owns(actorId) };
+    const watched = this.#watched.get(actorId) ?? { watches: new Set(), term: this.engine.termOf(actorId) };
     this.#watched.set(actorId, watched);
     watched.watches.add(watch);
-    const present = Promise.resolve(this.engine.cachedView(actorId) ?? this.read(actorId)).then((view) => {
-      if (watched.last === undefined) watched.last = view ?? null;
-      if (watched.remote) this.followSoon();
-      return view && this.#sighting(view, undefined);
-    });
+    const present = Promise.resolve(this.engine.cachedView(actorId) ?? this.#readPatiently(actorId, watched)).then(
+      (view) => {
+        if (watched.last === undefined) watched.last = view ?? null;
+        if (this.#isBehind(actorId, watched)) this.followSoon();
+        return view && this.#sighting(view, undefined);
+      },
+    );
     const stop = (): void => {
       if (watched.watches.delete(watch) && watched.watches.size === 0) this.#watched.delete(actorId);
     };
     return { present, stop };
   }
 
+  /** A watch outlasts an outage. */
+  async #readPatiently(actorId: string, watched: Watched): Promise<View | undefined> {
+    for (;;) {
+      try {
+        return await this.read(actorId);
+      } catch (error) {
+        if (!hasCode(error, 'STORE_UNAVAILABLE') || this.#watched.get(actorId) !== watched) throw error;
+        await sleep(systemClock, RETRY_MS);
+      }
+    }
+  }
+
+  #isBehind(actorId: string, { term }: Watched): boolean {
+    return term === undefined || term !== this.engine.termOf(actorId);
+  }
+
+  has(actorId: string): boolean {
+    return this.#watched.has(actorId);
+  }
+
   stepped({ view, emitted }: Step): void {
     const watched = this.#watched.get(view.id);
     if (!watched || view.seq <= (watched.last?.seq ?? 0)) return;
     // Steps that the last owner took are still to be read from the journal, and this one with them.
-    if (watched.last !== undefined && view.seq > (watched.last?.seq ?? 0) + 1) watched.remote = true;
-    if (watched.remote && watched.last !== undefined) return this.followSoon();
+    if (watched.last !== undefined && view.seq > (watched.last?.seq ?? 0) + 1) watched.term = undefined;
+    if (watched.last !== undefined && this.#isBehind(view.id, watched)) return this.followSoon();
     watched.last = view;
     this.#show(watched, this.#sighting(view, emitted));
   }
@@ -122,9 +146,9 @@ export class Watchers {
     this.#cancelFollow = undefined;
     const began = performance.now();
     const followed = [...this.#watched].filter(
-      ([id, { remote, last }]) => last !== undefined && (remote || !this.engine.owns(id)),
+      ([id, watched]) => watched.last !== undefined && this.#isBehind(id, watched),
     );
-    for (const [id, watched] of followed) watched.remote = !this.engine.owns(id);
+    for (const [id, watched] of followed) watched.term = this.engine.termOf(id);
     try {
       const seqs = await inChunks(followed, (chunk) =>
         this.db
@@ -140,11 +164,12 @@ export class Watchers {
       const moved = seqs.filter(({ id, seq }) => seq > (this.#watched.get(id)?.last?.seq ?? 0));
       for (const row of (await this.#readRows(new Set(moved.map(({ id }) => id)))).values()) await this.#catchUp(row);
     } catch (error) {
-      for (const [, watched] of followed) watched.remote = true;
+      for (const [, watched] of followed) watched.term = undefined;
       throw error;
     }
     // Many watchers make a poll slow. It then comes less often, so that it never takes over the database.
-    if (followed.some(([, { remote }]) => remote)) this.followSoon(Math.max(FOLLOW_MS, performance.now() - began));
+    if (followed.some(([id, watched]) => this.#isBehind(id, watched)))
+      this.followSoon(Math.max(FOLLOW_MS, performance.now() - began));
   }
 
   async #catchUp(row: ActorRow): Promise<void> {
@@ -154,7 +179,7 @@ export class Watchers {
     const after = from?.seq ?? 0;
     if (!watched || from === undefined || row.seq <= after) return;
     const entries = await readJournal(this.db, row.uid, { after, limit: row.seq - after }, reviveRef);
-    if (watched.last !== from) return void (watched.remote = true);
+    if (watched.last !== from) return void (watched.term = undefined);
     watched.last = viewOfRow(row);
     let context = from && (decode(from.snapshot, reviveRef) as Stored).context;
     for (const { seq, kind, value, changes, emitted = [], status, condition, cause } of entries) {

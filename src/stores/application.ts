@@ -32,6 +32,7 @@ async function attemptWork<T>(
   session: Session,
   work: (db: Kysely<AnyTables>) => T | PromiseLike<T>,
 ): Promise<Attempt<T>> {
+  const timeoutMs = Math.min(APPLICATION_TIMEOUT_MS, session.patienceMs ?? Infinity);
   let open = true;
   const faults: unknown[] = [];
   const query: Session['query'] = async (text, parameters) => {
@@ -44,7 +45,7 @@ async function attemptWork<T>(
     }
   };
   const running = (async (): Promise<T> => work(queryBuilder({ dialect: session.dialect, query })))();
-  const attempt = await within(systemClock, APPLICATION_TIMEOUT_MS, running, tooSlow).then(
+  const attempt = await within(systemClock, timeoutMs, running, () => tooSlow(timeoutMs)).then(
     (value): Attempt<T> => ({ ok: true, value }),
     (error: unknown): Attempt<T> => ({ ok: false, error }),
   );
@@ -55,10 +56,10 @@ async function attemptWork<T>(
   return attempt.ok && faults.length > 0 ? { ok: false, error: faults[0] } : attempt;
 }
 
-function tooSlow(): never {
+function tooSlow(timeoutMs: number): never {
   throw new HoldfastError(
     'TIMEOUT',
-    `A transaction ran for more than ${APPLICATION_TIMEOUT_MS} ms and was undone. ` +
+    `A transaction ran for more than ${timeoutMs} ms and was undone. ` +
       'It must not wait for the network or for the runtime.',
   );
 }

@@ -13,12 +13,15 @@ export type TableMigration = (db: Kysely<AnyTables>, dialect: Dialect) => Promis
 export type TableMigrations = Record<string, TableMigration[]>;
 
 const OWN_SCHEMA = 'holdfast';
+const APPLICATION = 'application:';
 
 /**
  * Brings Holdfast's tables and the application's up to date, all in one transaction, so that a kill leaves the old
  * format or the new one. Gives the store's identity, and refuses a backup.
  */
-export function migrate(store: Store, tables: TableMigrations, newId: () => string): Promise<IdentityRow> {
+export async function migrate(store: Store, tables: TableMigrations, newId: () => string): Promise<IdentityRow> {
+  // Most opens have nothing to do, and should not hold up the other workers' transactions to find that out.
+  if (await isUpToDate(store.db, tables)) return readIdentity(store.db);
   return store.transaction(
     async (session) => {
       const db = queryBuilder(session);
@@ -26,12 +29,24 @@ export function migrate(store: Store, tables: TableMigrations, newId: () => stri
       if (created) await db.insertInto('holdfast_identity').values({ epoch: newId(), restored: 0 }).execute();
       const identity = await readIdentity(db);
       for (const [name, migrations] of Object.entries(tables)) {
-        await upgrade(db, `application:${name}`, migrations, (migration) => migration(db, session.dialect));
+        await upgrade(db, APPLICATION + name, migrations, (migration) => migration(db, session.dialect));
       }
       return identity;
     },
     { unhurried: true },
   );
+}
+
+async function isUpToDate(db: Db, tables: TableMigrations): Promise<boolean> {
+  const rows = await db
+    .selectFrom('holdfast_schemas')
+    .selectAll()
+    .execute()
+    .catch((error: unknown) => (hasCode(error, 'STORE_REJECTED') ? [] : Promise.reject(error)));
+  const found = new Map(rows.map(({ name, version }) => [name, version]));
+  const isCurrent = ([name, migrations]: [string, TableMigration[]]): boolean =>
+    (found.get(APPLICATION + name) ?? 0) === migrations.length;
+  return found.get(OWN_SCHEMA) === FORMAT_VERSIONS.length && Object.entries(tables).every(isCurrent);
 }
 
 /** Gives the format version that the store had. */

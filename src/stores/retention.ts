@@ -43,6 +43,7 @@ export async function prune(store: Store, cutoffs: Cutoffs, signal: AbortSignal)
   const pruned: Pruned = { actors: 0, journalEntries: 0, effects: 0, keys: 0 };
   for (let count = FAMILY_PAGE; finished > 0 && count === FAMILY_PAGE && !signal.aborted; pruned.actors += count) {
     count = await store.transaction((session) => pruneFamilies(queryBuilder(session), finished));
+    await setImmediate();
   }
   if (history > 0) {
     const entries = sql`uid < ${historyUid} and at < ${history} and uid not in (${UIDS_IN_QUESTION})`;

@@ -17,6 +17,8 @@ export type Dialect = 'sqlite' | 'postgres';
 /** Somewhere to run SQL: a connection inside a transaction, or a pool. */
 export interface Session {
   readonly dialect: Dialect;
+  /** How long its transaction may wait for the program before the server would end it. */
+  readonly patienceMs?: number;
   query<Row>(text: string, parameters?: readonly unknown[]): Promise<QueryResult<Row>>;
 }
 

@@ -16,8 +16,8 @@ export interface Ticket {
 export interface OwnershipListener {
   acquired(partitions: number[]): void;
   lost(partitions: number[]): void;
-  /** Lets work end in partitions that another worker should have. Calls `release` for those that came to rest. */
-  handOver(partitions: number[], release: (partition: number) => void): Promise<void>;
+  /** Other workers should have `count` of this one's partitions. Calls `release` for those that can be brought to rest. */
+  handOver(count: number, release: (partition: number) => void): Promise<void>;
   /** There may be new inbox rows or replies. */
   mail(): void;
 }
@@ -57,6 +57,8 @@ export interface Store {
   announce(): void;
   /** Writes a consistent copy, marked as a backup, to a new file. */
   backup(file: string): Promise<void>;
+  /** Fails what is in flight and all that follows, for a close that has waited long enough. */
+  sever(): void;
   close(): Promise<void>;
 }
 

@@ -97,6 +97,7 @@ export class Supervisor implements Child {
     signal.addEventListener('abort', wake);
     this.#exits = [];
     this.#crashes = [];
+    this.#wasReady = false;
     for (const slot of this.#slots) Object.assign(slot, { state: 'waiting', notBefore: 0 });
     try {
       while (!signal.aborted) {

@@ -70,6 +70,8 @@ export class Tree<Runtime> implements Supervision {
     this.#closeBy = closeBy;
     this.#stopping.abort();
     await this.#ended;
+    // A group that was not running has had no chance to wait for its writes.
+    await this.parts.engine().drain(() => true, closeBy);
   }
 
   describe(): SupervisedInfo[] {

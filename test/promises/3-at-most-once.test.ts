@@ -1,6 +1,16 @@
 import { read, Refused, VirtualClock, write } from 'holdfast';
 import { describe, expect, test } from 'vitest';
-import { assign, createActor, createMachine, fromCallback, fromPromise, setup, waitFor } from 'xstate';
+import {
+  assign,
+  createActor,
+  createMachine,
+  fromCallback,
+  fromPromise,
+  sendParent,
+  setup,
+  stopChild,
+  waitFor,
+} from 'xstate';
 import { inState, payer } from '../support/machines.js';
 import { describeStores, eventually, gate, isDone, never, newStore, open } from '../support/stores.js';
 
@@ -147,6 +157,60 @@ describe('leaving a state', () => {
     expect(calls).toHaveLength(1);
   });
 
+  test('at the request of the child itself, in the middle of its step, joins its write', async () => {
+    const clock = new VirtualClock();
+    const { calls, logic } = slowWrite({ timeoutMs: Infinity });
+    const child = createMachine({
+      invoke: { src: logic, input: 5 },
+      after: { 1000: { actions: sendParent({ type: 'PAY' }) } },
+    });
+    const machine = payer(child);
+    const runtime = await open({ machines: [machine], clock });
+    await runtime.start(machine, { id: 'p' });
+    await clock.advance(3500);
+    expect([calls.length, (await runtime.actors()).length]).toEqual([1, 5]);
+  });
+
+  test("by a timeout that came due during a quarantine does not overtake the child's result", async () => {
+    const clock = new VirtualClock();
+    const { calls, logic } = slowWrite({ timeoutMs: Infinity });
+    const child = createMachine({
+      initial: 'a',
+      states: { a: { invoke: { src: logic, onDone: 'b' } }, b: { type: 'final' } },
+    });
+    const on = { POISON: { actions: assign(() => expect.unreachable()) } };
+    const machine = payer(child, { on, after: { 30_000: { target: 'paying', reenter: true } } });
+    const actor = await (await open({ machines: [machine], clock })).start(machine, { id: 'p' });
+    actor.send({ type: 'POISON' }).catch(() => {});
+    await clock.advance(60_000);
+    calls[0].resolve('receipt');
+    await clock.advance(1000);
+    await actor.retry({ discard: true });
+    expect([(await actor.snapshot()).value, calls.length]).toEqual(['paid', 1]);
+  });
+
+  test('never joins other inline logic that has the same input', async () => {
+    const ran: string[] = [];
+    const [charge, refund] = [
+      write({ run: () => (ran.push('charge'), never()) }),
+      write({ run: () => ran.push('refund') }),
+    ];
+    const machine = createMachine({
+      id: 'inline',
+      context: ({ spawn }) => ({ job: spawn(charge, { input: 1 }) as any }),
+      on: {
+        UNDO: {
+          actions: [
+            stopChild(({ context }) => context.job),
+            assign({ job: ({ spawn }) => spawn(refund, { input: 1 }) }),
+          ],
+        },
+      },
+    });
+    await (await (await open({ machines: [machine] })).start(machine, { id: 'i' })).send({ type: 'UNDO' });
+    expect(ran).toEqual(['charge', 'refund']);
+  });
+
   test('while paused never lets the waiting result reach a later visit with other input', async () => {
     const { calls, runtime, actor } = await paying();
     await actor.pause();
@@ -185,6 +249,15 @@ describe('results', () => {
     const refused = await runtime.start(machine, { id: 'r' });
     expect((await refused.waitFor(inState('failed'))).context.error).toBeInstanceOf(Refused);
     expect(times).toHaveLength(1);
+  });
+
+  test('an error whose message is no string is recorded like any other', async () => {
+    const machine = payer(
+      write({ run: () => Promise.reject(Object.assign(new Error(), { message: { card: ['expired'] } })) }),
+    );
+    const runtime = await open({ machines: [machine] });
+    await (await runtime.start(machine, { id: 'p' })).waitFor(({ context }) => context.heard.length > 0);
+    expect((await runtime.effects())[0].evidence[0].note).toContain('card');
   });
 
   test('an error that no onError takes ends the actor, as in XState', async () => {

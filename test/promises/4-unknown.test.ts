@@ -1,6 +1,6 @@
 import { hold, Refused, VirtualClock, write } from 'holdfast';
 import { expect, test } from 'vitest';
-import { createMachine } from 'xstate';
+import { createMachine, spawnChild } from 'xstate';
 import { inState, payer } from '../support/machines.js';
 import { describeStores, eventually, gate, never, newStore, open } from '../support/stores.js';
 
@@ -146,7 +146,8 @@ describeStores('an unproven outcome stays unknown until evidence or a decision s
     await second.actor('next').waitFor(inState('paid'));
   });
 
-  test('it keeps a hold whose state has been left', async () => {
+  test.each(['invoked', 'spawned'])('a write that was %s keeps a hold whose state has been left', async (how) => {
+    const flash = write({ run: how === 'invoked' ? lostReply : never, timeoutMs: 5000 });
     const machine = createMachine({
       id: 'rigged',
       initial: 'working',
@@ -156,21 +157,25 @@ describeStores('an unproven outcome stays unknown until evidence or a decision s
           initial: 'queued',
           states: {
             queued: { on: { 'effect.granted': 'flashing' } },
-            flashing: { invoke: { src: write({ run: lostReply }) } },
+            flashing:
+              how === 'invoked'
+                ? { invoke: { src: flash } }
+                : { entry: spawnChild(flash), after: { 10: '#rigged.gaveUp' } },
           },
           on: { 'effect.unknown': 'gaveUp' },
         },
-        gaveUp: { type: 'final' },
+        gaveUp: {},
       },
     });
     const clock = new VirtualClock();
     const runtime = await open({ store: await newStore(kind), machines: [machine], clock });
-    await (await runtime.start(machine, { id: 'first' })).waitFor(inState('gaveUp'));
+    await runtime.start(machine, { id: 'first' });
+    await clock.advance(0);
     const second = await runtime.start(machine, { id: 'second' });
     await clock.advance(60_000);
     expect((await second.snapshot()).value).toEqual({ working: 'queued' });
     await runtime.resolve((await runtime.effects({ status: 'unknown' }))[0].id, { outcome: 'done' }, byHand);
-    await second.waitFor(inState('gaveUp'));
+    await second.waitFor(({ value }: any) => value.working !== 'queued');
   });
 
   test('the write of a stopped child is reconciled after a restart, though its actor has finished', async () => {

@@ -106,6 +106,28 @@ describePostgres('a replaced owner can commit nothing and claim no new effect', 
     expect(await queryPostgres(store, 'select run from notes')).toEqual([{ run: runs }]);
   });
 
+  test('what was forwarded to a frozen owner is not overtaken once the sender takes over', async () => {
+    const store = await newStore('postgres');
+    const frozen = startWorker({ store, leaseMs: 1500, ids: ['w'], input: { writes: 0 } });
+    await frozen.said('written');
+    frozen.child.kill('SIGSTOP');
+    let second: Promise<unknown> | undefined;
+    let takingOver = () => {};
+    const wrapStore = (real: any) => {
+      const join = real.ownership.join.bind(real.ownership);
+      real.ownership.join = (listener: any) =>
+        join({ ...listener, acquired: (parts: number[]) => (listener.acquired(parts), takingOver()) });
+      return real;
+    };
+    const actor = (await open({ store, machines: [writer], wrapStore })).actor('w');
+    await actor.send({ type: 'NOTE', note: 1 }, { timeoutMs: 0 }).catch(() => {});
+    takingOver = () => void (second ??= actor.send({ type: 'NOTE', note: 2 }));
+    await eventually(async () => expect(await shares(store)).toEqual([64]));
+    takingOver();
+    await second;
+    expect((await actor.snapshot()).context.notes).toEqual([1, 2]);
+  });
+
   test("a dead worker's actors pass on without waiting for its lease", async () => {
     const store = await newStore('postgres');
     const dead = startWorker({ store, leaseMs: 3_600_000, ids: ['w'], input: { writes: 0 } });

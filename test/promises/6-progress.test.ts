@@ -1,7 +1,7 @@
 import { HoldfastError, transaction, VirtualClock } from 'holdfast';
 import { sql } from 'kysely';
 import { describe, expect, test } from 'vitest';
-import { assign, createMachine, fromCallback, raise, sendParent, sendTo, setup } from 'xstate';
+import { assign, createMachine, fromCallback, raise, sendParent, sendTo, setup, spawnChild } from 'xstate';
 import { faultyStore } from '../support/faulty-store.js';
 import { counter, inState, payer } from '../support/machines.js';
 import { describeStores, eventually, newStore, open } from '../support/stores.js';
@@ -224,6 +224,21 @@ describe('crashes', () => {
     await actor.send({ type: 'PAY' });
     await runtime.actor((await runtime.inspect('p')).childIds[0]).cancel();
     expect((await actor.waitFor(inState('failed'))).context.error.code).toBe('ACTOR_CANCELLED');
+  });
+
+  test('cancelling a child that no onError covers ends no other actor, and strands no parent', async () => {
+    const machine = createMachine({
+      id: 'parent',
+      entry: spawnChild(counter, { id: 'spawned' }),
+      invoke: { id: 'invoked', src: counter },
+    });
+    const runtime = await open({ machines: [machine] });
+    await runtime.start(machine, { id: 'p' });
+    await expect(runtime.actor('p~/invoked.2').cancel()).rejects.toThrow('Cancel "p"');
+    await runtime.actor('p~/spawned.1').cancel();
+    expect((await runtime.actors()).map(({ status }) => status)).toEqual(['active', 'active', 'stopped']);
+    expect(await runtime.actor('p~/spawned.1').send({ type: 'END' })).toMatchObject({ changed: false });
+    await expect(runtime.actor('p~/typo.1').send({ type: 'END' })).rejects.toMatchObject({ code: 'ACTOR_NOT_FOUND' });
   });
 
   test('cancel ends a family for good, with its timers, subscriptions and waiting senders', async () => {

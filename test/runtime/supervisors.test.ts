@@ -3,7 +3,7 @@ import { actors, service, supervisor, VirtualClock, write } from 'holdfast';
 import { describe, expect, test } from 'vitest';
 import { assign, createMachine, fromCallback, sendTo } from 'xstate';
 import { counter, inState, payer } from '../support/machines.js';
-import { eventually, gate, never, open } from '../support/stores.js';
+import { eventually, gate, never, newStore, open } from '../support/stores.js';
 
 /** Services that log their starts and stops, and end when the test says so. */
 function rig() {
@@ -111,6 +111,20 @@ describe('services', () => {
     await expect(runtime.start(counter, { id: 'c' })).rejects.toMatchObject({ code: 'SUPERVISOR_GAVE_UP' });
   });
 
+  test('a supervisor that is restarted starts its children in order again', async () => {
+    const { log, clock, named, crash, after } = rig();
+    const slow = service({
+      name: 'slow',
+      run: ({ ready, signal }) => (clock.after(clock.now() > 0 ? 500 : 0, ready), once(signal, 'abort')),
+    });
+    const inner = supervisor({ intensity: 0, children: [slow, named('a')] });
+    const opening = open({ clock, supervisor: supervisor({ children: [inner] }) });
+    await eventually(async () => (await clock.advance(0), expect(log).toEqual(['+a'])));
+    await opening;
+    await clock.advance(1);
+    expect([await crash('a', 400), await after(() => {}, 400)]).toEqual(['', '+a']);
+  });
+
   test('one that never becomes ready makes openRuntime fail with the cause, and stops those before it', async () => {
     const { log, named } = rig();
     const mute = service({ name: 'mute', startTimeoutMs: 10, shutdownMs: 10, run: never });
@@ -142,6 +156,22 @@ describe('actors in a tree', () => {
     expect(calls).toHaveLength(1);
     await clock.advance(400);
     expect(calls).toHaveLength(2);
+  });
+
+  test('get their time at close even while their group is stopped', async () => {
+    const { clock, named, crash } = rig();
+    const reply = gate();
+    const machine = payer(write({ run: () => reply.promise }));
+    const options = { store: await newStore(), clock, machines: [machine] };
+    const runtime = await open({
+      ...options,
+      supervisor: supervisor({ strategy: 'rest-for-one', children: [named('link'), actors({ machines: [machine] })] }),
+    });
+    await runtime.start(machine, { id: 'p' });
+    await crash('link', 1);
+    setTimeout(reply.resolve, 30);
+    await runtime.close({ timeoutMs: 30_000 });
+    expect(await (await open(options)).effects()).toMatchObject([{ status: 'done' }]);
   });
 
   test('finish their writes before the service that they use is stopped', async () => {

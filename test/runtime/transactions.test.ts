@@ -17,6 +17,8 @@ async function shop(kind: StoreKind, units: number) {
     state.leaked = db;
     if (input === 'throw') throw new Error('changed my mind');
     if (input === 'swallow') await sql`select * from nowhere`.execute(db).catch(() => {});
+    if (input === 'unsendable') await sql`select ${{ cents: 10n }}`.execute(db);
+    if (input === 'oversized') await sql`select ${sql.join(Array(70_000).fill(1))}`.execute(db);
     if (input === 'hang') await never();
     return true;
   });
@@ -92,6 +94,12 @@ describeStores("the application's rows", (kind) => {
       4,
     ]);
     await expect(state.leaked.deleteFrom('stock').execute()).rejects.toThrow('has ended');
+  });
+
+  test('that can never be sent are an error of the transaction, and not an outage', async () => {
+    const { actor, left } = await shop(kind, 5);
+    for (const how of ['unsendable', 'oversized']) await actor.send({ type: 'BUY', how });
+    expect([(await actor.snapshot()).context.results, await left()]).toEqual([['STORE_REJECTED', 'STORE_REJECTED'], 5]);
   });
 
   test('are undone when the step that takes the result crashes, and written once when it is retried', async () => {

@@ -21,6 +21,7 @@ async function startProxy(store: string) {
   const proxy = {
     url: '',
     down: false,
+    silent: false,
     repliesToLose: 0,
     afterLoss: () => {},
     cut: () => sockets.forEach((socket) => socket.destroy()),
@@ -34,7 +35,7 @@ async function startProxy(store: string) {
     client.on('data', (bytes) => {
       if (proxy.repliesToLose > 0 && bytes.includes('"type":"ADD"'))
         [losing, proxy.repliesToLose] = [true, proxy.repliesToLose - 1];
-      database.write(bytes);
+      if (!proxy.silent) database.write(bytes);
     });
     // "Ready for query, idle" comes only after the commit.
     database.on('data', (bytes) =>
@@ -94,6 +95,32 @@ describePostgres('faults on the wire lose nothing acknowledged', () => {
     );
     expect((await actor.snapshot()).context.seen).toEqual([1]);
     expect((await paying.waitFor(inState('paid'))).context).toMatchObject({ output: 'receipt', heard: [] });
+  });
+
+  test('close ends in time when the server has gone silent, and a commit in flight is called in doubt', async () => {
+    const proxy = await startProxy(await newStore('postgres'));
+    const runtime = await open({ store: proxy.url, machines: [counter], leaseMs: 3_600_000 });
+    const actor = await runtime.start(counter, { id: 'c' });
+    proxy.silent = true;
+    const sent = expect(actor.send({ type: 'ADD', n: 1 })).rejects.toMatchObject({ code: 'COMMIT_IN_DOUBT' });
+    await runtime.close();
+    await sent;
+  });
+
+  test('a client that begins to watch during an outage hears of the steps after it', async () => {
+    const store = await newStore('postgres');
+    const proxy = await startProxy(store);
+    const actor = await (await open({ store, machines: [counter] })).start(counter, { id: 'c' });
+    const client = await open({ store: proxy.url });
+    proxy.down = true;
+    proxy.cut();
+    const seen: unknown[] = [];
+    const { ready } = client.actor('c').subscribe(({ value }) => seen.push(value));
+    await eventually(() => expect(client.reports).not.toEqual([]));
+    proxy.down = false;
+    await ready;
+    await actor.send({ type: 'END' });
+    await eventually(() => expect(seen).toEqual(['closed']));
   });
 
   test('a wrong password is refused by cause, and appears in no message', async () => {

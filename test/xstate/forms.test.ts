@@ -86,6 +86,40 @@ describe('forms that need no change', () => {
     expect((await runtime.effects()).map(({ status }) => status)).toEqual(['done', 'done']);
   });
 
+  test('finding it again repeats nothing that its step sent', async () => {
+    const boot = await restartable(() => {
+      const add = ({ context, spawn }: any) => (context.tally.send({ type: 'ADD', n: 1 }), spawn(createMachine({})));
+      return createMachine({
+        id: 'sender',
+        context: ({ spawn }) => ({ tally: spawn(counter, { id: 'tally' }) }),
+        on: { GO: { actions: assign({ item: add }) } },
+      } as any);
+    });
+    await (await boot()).actor.send({ type: 'GO' });
+    await boot();
+    const { runtime, actor } = await boot();
+    await actor.send({ type: 'WAKE' });
+    expect((await runtime.actor('root~/tally.1').snapshot()).context.seen).toEqual([1]);
+  });
+
+  test('a callback gets an event that was held through a pause, and cannot end the process with a bad one', async () => {
+    const echo = fromCallback(({ receive, sendBack, input }: any) =>
+      receive((event: any) => (input.send({ type: 'BAD', f() {} }), sendBack(event))),
+    );
+    const machine = createMachine({
+      id: 'talker',
+      invoke: { id: 'echo', src: echo, input: ({ self }) => self },
+      initial: 'a',
+      states: { a: { on: { SAY: { actions: sendTo('echo', { type: 'ECHO' }) }, ECHO: 'b' } }, b: {} },
+    });
+    const runtime = await open({ machines: [machine] });
+    const actor = await runtime.start(machine, { id: 't' });
+    await actor.pause();
+    await Promise.all([actor.send({ type: 'SAY' }), actor.resume()]);
+    await actor.waitFor(inState('b'));
+    expect(runtime.reports).toMatchObject([{ kind: 'message.undeliverable', error: { details: { path: 'event.f' } } }]);
+  });
+
   test("a guard reads a child machine's snapshot", async () => {
     const boot = await restartable(() =>
       setup({ actors: { counter } }).createMachine({

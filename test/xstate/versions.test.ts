@@ -79,6 +79,19 @@ describeStores('machine versions', (kind) => {
     expect(await mended.actors({ condition: 'quarantined' })).toEqual([]);
   });
 
+  test.each([{ state: 'charging' }, { src: 'bill' }])(
+    'an abandoned write strands its actor too after the change %j, since a retry would not join it',
+    async (change) => {
+      const { clock, deploy } = await deployed();
+      await clock.advance(1000);
+      const runtime = await deploy({ machines: [order(change)] });
+      expect(await runtime.actor('o').snapshot()).toMatchObject({
+        value: 'late',
+        halt: { cause: { code: 'SNAPSHOT_UNFIT' } },
+      });
+    },
+  );
+
   const renamed = { 'order.paying': 'order.charging', charge: 'bill', chargeTracker: 'billTracker' };
   const migrations = (to: any) => [
     {

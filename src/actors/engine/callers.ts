@@ -4,17 +4,12 @@ import type { Db } from '../../stores/tables.js';
 import type { Answer } from '../commands.js';
 import type { NewPoller, Poller } from './poller.js';
 
-interface Waiting {
-  listeners: ((answer: Answer) => void)[];
-  /** The family for which its command went to another worker's inbox. */
-  forwardedFor?: string;
-}
+type Listener = (answer: Answer) => void;
 
 /** Those in this process who wait for an answer, by address. Other workers answer through the replies table. */
 export class Callers {
   readonly poller: Poller;
-  readonly #waiting = new Map<string, Waiting>();
-  readonly #forwarded = new Map<string, number>();
+  readonly #waiting = new Map<string, Listener[]>();
   #lastNo = 0;
 
   constructor(
@@ -36,55 +31,33 @@ export class Callers {
   }
 
   /** Gives the function that stops listening. */
-  listen(address: string, listener: (answer: Answer) => void): () => void {
-    const waiting = this.#waiting.get(address) ?? { listeners: [] };
-    this.#waiting.set(address, waiting);
-    waiting.listeners.push(listener);
+  listen(address: string, listener: Listener): () => void {
+    this.#waiting.set(address, [...(this.#waiting.get(address) ?? []), listener]);
     return () => {
-      waiting.listeners = waiting.listeners.filter((other) => other !== listener);
-      if (waiting.listeners.length === 0 && this.#waiting.get(address) === waiting) this.#remove(address, waiting);
+      const others = this.#waiting.get(address)?.filter((other) => other !== listener);
+      if (others?.length) this.#waiting.set(address, others);
+      else this.#waiting.delete(address);
     };
   }
 
   answer(address: string, answer: Answer): void {
-    const waiting = this.#waiting.get(address);
-    if (!waiting) return;
-    this.#remove(address, waiting);
-    for (const listener of waiting.listeners) listener(answer);
+    const listeners = this.#waiting.get(address);
+    this.#waiting.delete(address);
+    for (const listener of listeners ?? []) listener(answer);
   }
 
   failAll(error: unknown): void {
     for (const address of this.#waiting.keys()) this.answer(address, { error });
   }
 
-  markForwarded(address: string, rootId: string): void {
-    const waiting = this.#waiting.get(address);
-    if (!waiting) return;
-    waiting.forwardedFor = rootId;
-    this.#forwarded.set(rootId, (this.#forwarded.get(rootId) ?? 0) + 1);
-  }
-
-  /** If so, later commands must take the same way, even when the family has come to this worker since. */
-  hasForwarded(rootId: string): boolean {
-    return this.#forwarded.has(rootId);
-  }
-
-  #remove(address: string, { forwardedFor }: Waiting): void {
-    this.#waiting.delete(address);
-    if (forwardedFor === undefined) return;
-    const left = this.#forwarded.get(forwardedFor)! - 1;
-    if (left > 0) this.#forwarded.set(forwardedFor, left);
-    else this.#forwarded.delete(forwardedFor);
-  }
-
   async #fetch(): Promise<void> {
-    const rows = await findReplies(this.db, [...this.#waiting.keys()]);
-    const order = new Map([...this.#waiting.keys()].map((address, index) => [address, index]));
-    rows.sort((a, b) => (order.get(a.id) ?? 0) - (order.get(b.id) ?? 0));
-    for (const { id, body } of rows) this.answer(id, decode(body, this.reviveRef) as Answer);
+    const addresses = [...this.#waiting.keys()];
+    const bodies = new Map((await findReplies(this.db, addresses)).map(({ id, body }) => [id, body]));
+    const answered = addresses.filter((address) => bodies.has(address));
+    for (const address of answered) this.answer(address, decode(bodies.get(address)!, this.reviveRef) as Answer);
     await deleteReplies(
       this.db,
-      rows.map(({ id }) => id).filter((id) => this.isPrivate(id)),
+      answered.filter((address) => this.isPrivate(address)),
     );
   }
 }

@@ -25,6 +25,7 @@ export interface CycleParts {
   callers: Callers;
   post: Post;
   now(): number;
+  isWatched(actorId: string): boolean;
 }
 
 /** One group commit: loads what the commands need, takes each family through them, and writes it all at once. */
@@ -32,7 +33,6 @@ export class Cycle {
   readonly draft: Draft;
   /** By root id, each with the term of ownership in which its family was read. */
   readonly turns = new Map<string, { turn: Turn; term: number }>();
-  readonly forwarded: Queued[] = [];
   /** How many of the inputs this commit holds. The rest did not fit. */
   taken = 0;
   /** Whether the commit was sent, and so may have landed even if it failed. */
@@ -43,13 +43,10 @@ export class Cycle {
     private readonly parts: CycleParts,
     readonly inputs: Queued[],
   ) {
-    this.draft = new Draft(0);
+    this.draft = new Draft(0, parts.isWatched);
     for (const input of inputs) {
       const term = parts.store.ownership.term(input.partition);
-      const ours = input.inbox
-        ? input.inbox.term === term
-        : !(isForwarded(input) && parts.callers.hasForwarded(input.rootId));
-      if (term !== undefined && ours) this.#local.set(input, term);
+      if (term !== undefined && (input.inbox?.term ?? term) === term) this.#local.set(input, term);
     }
   }
 
@@ -121,7 +118,6 @@ export class Cycle {
         if (input.inbox) draft.batch.consumed.push({ id: input.inbox.id });
       } else if (isForwarded(input)) {
         draft.post(input.command);
-        this.forwarded.push(input);
       }
     }
     for (const [rootId, { turn }] of this.turns) {

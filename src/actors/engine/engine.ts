@@ -31,6 +31,8 @@ import { Sweeper } from './sweeper.js';
 import { Waker } from './waker.js';
 
 const HAND_OVER_MS = 1000;
+/** New effects wait while a partition drains, so only this many do at a time. */
+const MAX_DRAINING = 4;
 const DRAIN_POLL_MS = 5;
 /** The same failure of the store is reported this seldom. */
 const REPORT_EVERY_MS = 10_000;
@@ -52,7 +54,8 @@ export interface EngineOptions {
   processId: string;
   outageMs: number;
   report: Reporter;
-  /** Called with each committed step, in order. */
+  isWatched(actorId: string): boolean;
+  /** Called with each committed step of an actor that is watched, in order. */
   stepped(step: Step): void;
   /** Called when this worker's share has changed, or another worker may have news. */
   mail(): void;
@@ -104,6 +107,8 @@ export class Engine implements World {
       callers: this.callers,
       post: this.#post,
       now: () => clock.now(),
+      isWatched: options.isWatched,
+      readInbox: () => this.#inbox.read(),
       committed: (cycle: Cycle) => this.#committed(cycle),
       failed: this.#failed,
     };
@@ -117,7 +122,17 @@ export class Engine implements World {
   };
 
   readonly #post = (address: string, event: AnyEventObject): void => {
-    this.submit({ command: { type: 'send', actorId: address, event: encodeOutsideEvent(event) } });
+    try {
+      this.submit({ command: { type: 'send', actorId: address, event: encodeOutsideEvent(event) } });
+    } catch (error) {
+      // Thrown into a socket's or a timer's handler, it would end the process.
+      this.options.report({
+        kind: 'message.undeliverable',
+        message: `An event for "${address}" was refused: ${noteOf(error)}`,
+        actorId: address,
+        error,
+      });
+    }
   };
 
   readonly #refHost: RefHost = {
@@ -159,28 +174,29 @@ export class Engine implements World {
     return this.options.supervision.onCrash(machineOf(family), crashes, crashing, now);
   }
 
-  owns(actorId: string): boolean {
-    return this.options.store.ownership.term(partitionOf(rootOf(actorId))) !== undefined;
+  /** The term in which this worker owns the actor, if it does. */
+  termOf(actorId: string): number | undefined {
+    return this.options.store.ownership.term(partitionOf(rootOf(actorId)));
   }
 
   /** The actor as last committed, if it is in memory. */
   cachedView(actorId: string): View | undefined {
-    const rootId = rootOf(actorId);
-    return this.#cache.get(rootId, this.options.store.ownership.term(partitionOf(rootId)))?.actors.get(actorId)
-      ?.committed;
+    return this.#cache.get(rootOf(actorId), this.termOf(actorId))?.actors.get(actorId)?.committed;
   }
 
   /** Takes this worker's share of the actors, and marks what their last owner left in flight as unknown. */
   async join(): Promise<void> {
-    await this.options.store.ownership.join({
+    const { store } = this.options;
+    await store.ownership.join({
       acquired: (partitions) => {
+        for (const partition of store.shared ? partitions : []) this.#laneOf(partition).acquired();
         if (!this.#started) return;
         void this.#sweeper.sweep(partitions, Busy.waiting);
         this.#waker.poller.request();
         this.#mail();
       },
       lost: (partitions) => this.#lost(partitions),
-      handOver: (partitions, release) => this.#handOver(partitions, release),
+      handOver: (count, release) => this.#handOver(count, release),
       mail: () => this.#started && this.#mail(),
     });
     await this.#sweeper.sweep(this.#owned(), this.restored ? Busy.waiting : Busy.dispatching);
@@ -279,12 +295,18 @@ export class Engine implements World {
   }
 
   /** A partition moves only when none of its writes is running, so that moving it makes no unknown. */
-  async #handOver(partitions: number[], release: (partition: number) => void): Promise<void> {
+  async #handOver(count: number, release: (partition: number) => void): Promise<void> {
     const settled = (): Promise<unknown> => Promise.all(this.#lanes.map((lane) => lane.settled()));
-    const resting = (): number[] => {
-      const running = new Set([...this.#runs.values()].map(({ family }) => partitionOf(family.rootId)));
-      return partitions.filter((partition) => !running.has(partition));
+    const load = (): number[] => {
+      const runs = Array<number>(PARTITIONS).fill(0);
+      for (const { family } of this.#runs.values()) runs[partitionOf(family.rootId)]!++;
+      return runs;
     };
+    const atFirst = load();
+    const quietest = this.#owned().sort((a, b) => atFirst[a]! - atFirst[b]!);
+    const idle = quietest.filter((partition) => atFirst[partition] === 0).length;
+    const partitions = quietest.slice(0, Math.min(count, idle || MAX_DRAINING));
+    const resting = (runs = load()): number[] => partitions.filter((partition) => runs[partition] === 0);
     for (const partition of partitions) this.#leaving.add(partition);
     await settled();
     const deadline = AbortSignal.timeout(HAND_OVER_MS);
@@ -297,7 +319,7 @@ export class Engine implements World {
     if (released.length < partitions.length) this.resumeEffects();
   }
 
-  #committed({ draft, turns, inputs, forwarded }: Cycle): void {
+  #committed({ draft, turns, inputs }: Cycle): void {
     const { store, report, supervision, stepped } = this.options;
     const owns = (family: Family): boolean =>
       store.ownership.term(partitionOf(family.rootId)) === turns.get(family.rootId)?.term;
@@ -307,8 +329,6 @@ export class Engine implements World {
     };
     for (const { actor, view } of draft.steps) actor.committed = view;
     for (const { turn, term } of turns.values()) this.#cache.keep(turn.family, term);
-    for (const { command, rootId } of forwarded)
-      if (command.request) this.callers.markForwarded(command.request, rootId);
     for (const input of inputs) input.done?.(input.blocked);
     releaseOutputs(draft.outputs, {
       runs: this.#runs,

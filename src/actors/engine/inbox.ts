@@ -1,3 +1,4 @@
+import pLimit from 'p-limit';
 import { inboxRows } from '../../stores/due-work.js';
 import type { Store } from '../../stores/store.js';
 import type { Command } from '../commands.js';
@@ -11,6 +12,7 @@ export class Inbox {
   readonly poller: Poller;
   /** The rows on their way through a lane, each with the term in which it was read. */
   readonly #taken = new Map<number, number>();
+  readonly #oneAtATime = pLimit(1);
   #finished: [id: number, term: number][] = [];
 
   constructor(
@@ -19,14 +21,19 @@ export class Inbox {
     private readonly submit: Submit,
     newPoller: NewPoller,
   ) {
-    this.poller = newPoller(() => this.#take());
+    this.poller = newPoller(async () => void (await this.read()));
   }
 
-  async #take(): Promise<void> {
+  /** Queues the rows that are there now. False if there may be more. */
+  read(): Promise<boolean> {
+    return this.#oneAtATime(() => this.#take());
+  }
+
+  async #take(): Promise<boolean> {
     // Not sooner: a read that began before a row's commit may still return that row.
     for (const [id, term] of this.#finished.splice(0)) if (this.#taken.get(id) === term) this.#taken.delete(id);
     const terms = new Map(this.owned().map((partition) => [partition, this.store.ownership.term(partition)!]));
-    if (terms.size === 0) return;
+    if (terms.size === 0) return true;
     const limit = PAGE + this.#taken.size;
     const rows = await inboxRows(this.store.db, [...terms.keys()], limit);
     const fresh = rows.filter(({ id, part }) => this.#taken.get(id) !== terms.get(part));
@@ -42,5 +49,6 @@ export class Inbox {
       };
       this.submit({ command, inbox: { id, term }, done, stalled: next });
     }
+    return rows.length < limit;
   }
 }

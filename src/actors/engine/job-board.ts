@@ -49,6 +49,7 @@ export class JobBoard {
 
   start(family: Family, actor: Actor, effect: Effect, link: Link | undefined, spec: EffectSpec | undefined): void {
     const board = this.#boards.get(family.rootId) ?? { family, postings: new Map() };
+    if (board.postings.has(effect.id)) return;
     const job = this.starter.start(() => board.family, effect, link, spec);
     if (!job) return;
     board.postings.set(effect.id, { job, actor, kind: effect.kind, failures: effect.failures });

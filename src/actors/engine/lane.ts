@@ -10,10 +10,17 @@ const MAX_BATCH = 1000;
 const RETRY: Backoff = { initialMs: 10, maxMs: 500 };
 const STALL_MS = 1000;
 
+function inDoubt(error: unknown): HoldfastError {
+  const message = `The store did not say whether it committed this (${noteOf(error)}). Send it again with the same key.`;
+  return new HoldfastError('COMMIT_IN_DOUBT', message);
+}
+
 export interface LaneParts extends CycleParts {
   clock: Clock;
   /** How long a caller waits for a store that is down. */
   outageMs: number;
+  /** Queues the rows of the inbox. False if there were more than one read gives. */
+  readInbox(): Promise<boolean>;
   committed(cycle: Cycle): void;
   failed(error: unknown): void;
 }
@@ -35,6 +42,7 @@ export class Lane {
   #isolating = 0;
   #failures = 0;
   #inFlight = false;
+  #behindInbox = false;
 
   constructor(
     private readonly no: number,
@@ -47,6 +55,11 @@ export class Lane {
     (stalled?.inputs ?? this.#queue).push(input);
     if (stalled) input.stalled?.();
     else this.#loop ??= this.#run();
+  }
+
+  /** It has new partitions. What this process forwarded for them is in the inbox, and must not be overtaken. */
+  acquired(): void {
+    this.#behindInbox = true;
   }
 
   /** Whether it has work that it can do without waiting for the clock. */
@@ -75,13 +88,24 @@ export class Lane {
   async #run(): Promise<void> {
     // Each pause lets all who are ready join the commit, and lets timers and sockets in.
     for (await setImmediate(); this.#queue.length > 0 && !this.#stopping.signal.aborted; await setImmediate()) {
-      const inputs = this.#queue.splice(0, this.#isolating > 0 ? 1 : MAX_BATCH);
+      const ready = this.#behindInbox ? await this.#putInboxFirst() : Infinity;
+      const inputs = this.#queue.splice(0, Math.min(ready, this.#isolating > 0 ? 1 : MAX_BATCH));
       this.#isolating = Math.max(0, this.#isolating - 1);
-      await this.#attempt(inputs);
+      if (inputs.length > 0) await this.#attempt(inputs);
       this.#notify();
     }
     this.#loop = undefined;
     this.#notify();
+  }
+
+  /** Gives how many inputs at the head of the queue may go now. */
+  async #putInboxFirst(): Promise<number> {
+    this.#behindInbox = false;
+    const complete = await this.parts.readInbox().catch(async (error: unknown) => (await this.#backOff(error), false));
+    this.#behindInbox ||= !complete;
+    const mail = this.#queue.filter(({ inbox }) => inbox);
+    this.#queue = mail.concat(this.#queue.filter(({ inbox }) => !inbox));
+    return this.#behindInbox ? mail.length : Infinity;
   }
 
   #notify(): void {
@@ -97,9 +121,12 @@ export class Lane {
     try {
       await cycle.commit(ticket);
     } catch (error) {
-      if (!(cycle.sent && isInDoubt(error) && (await this.#landed(ticket, inputs)))) {
+      const landed = cycle.sent && isInDoubt(error) && (await this.#landed(ticket, inputs));
+      if (landed !== true) {
         this.#inFlight = false;
         cycle.discard();
+        if (landed === undefined) return this.#dismiss(inputs, inDoubt(error), 0);
+        if (this.#stopping.signal.aborted) return;
         const passing = hasCode(error, 'STORE_UNAVAILABLE', 'STORE_FULL');
         return passing ? this.#waitForStore(inputs, error) : this.#isolate(inputs, error);
       }
@@ -110,18 +137,17 @@ export class Lane {
     this.parts.committed(cycle);
   }
 
-  /** Asks until the store answers, because neither trying again nor giving up is safe before that. */
-  async #landed(ticket: Ticket, inputs: Queued[]): Promise<boolean> {
+  /** Asks until the store answers, because neither trying again nor giving up is safe before that. Gives nothing if stopped first. */
+  async #landed(ticket: Ticket, inputs: Queued[]): Promise<boolean | undefined> {
     while (!this.#stopping.signal.aborted) {
       try {
         return await hasLanded(this.parts.store.db, ticket);
       } catch (error) {
-        const message = `The store did not say whether it committed this (${noteOf(error)}). Send it again with the same key.`;
-        this.#dismiss(inputs, new HoldfastError('COMMIT_IN_DOUBT', message), this.parts.outageMs);
+        this.#dismiss(inputs, inDoubt(error), this.parts.outageMs);
         await this.#backOff(error);
       }
     }
-    return false;
+    return undefined;
   }
 
   #waitForStore(inputs: Queued[], error: HoldfastError): Promise<void> {

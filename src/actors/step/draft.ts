@@ -66,11 +66,15 @@ export class Draft {
   /** Ledger rows and receipts that were read for this commit, or made in it. */
   readonly ledger = new Map<string, Effect>();
   readonly receipts = new Map<string, ReceiptRow>();
+  readonly #lastSteps = new Map<Actor, Step>();
   readonly #changedEffects = new Set<Effect>();
   /** Roughly how much the commit will write. */
   chars = 0;
 
-  constructor(public now: number) {}
+  constructor(
+    public now: number,
+    private readonly isWatched: (actorId: string) => boolean,
+  ) {}
 
   journal(actor: Actor, kind: EntryKind, { event, changes, emitted }: Entry = {}): void {
     actor.seq++;
@@ -81,8 +85,12 @@ export class Draft {
     if (emitted?.length) entry += `,"emitted":[${emitted.join(',')}]`;
     if (view.cause) entry += `,"cause":${JSON.stringify(view.cause)}`;
     this.batch.journal.push({ uid: actor.uid, seq: actor.seq, at: this.now, entry: `${entry}}` });
-    this.steps.push({ actor, view, emitted });
-    this.chars += entry.length + (this.changed.has(actor) ? 0 : actor.snapshot.length);
+    // A snapshot that a later one replaces is kept only for someone who is watching.
+    const last = this.#lastSteps.get(actor);
+    const replaces = last !== undefined && !this.isWatched(actor.id);
+    if (replaces) Object.assign(last, { view, emitted });
+    else this.steps.push(this.#lastSteps.set(actor, { actor, view, emitted }).get(actor)!);
+    this.chars += entry.length + (replaces ? 0 : actor.snapshot.length);
     this.changed.add(actor);
   }
 

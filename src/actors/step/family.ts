@@ -2,7 +2,7 @@ import type { AnyEventObject } from 'xstate';
 import { decode } from '../../base/decode.js';
 import type { HoldfastError } from '../../base/errors.js';
 import type { ActorRow } from '../../stores/tables.js';
-import { parentOf } from '../ids.js';
+import { isReplyAddress, parentOf } from '../ids.js';
 import type { Effect } from '../records.js';
 import { addressOf, Ref, type RefHost, unreadable } from '../xstate/refs.js';
 import { createSystem, type SystemHooks } from '../xstate/scope.js';
@@ -16,6 +16,17 @@ export interface TurnHooks extends Pick<SystemHooks, 'born' | 'microstep' | 'sch
   newborn(address: string): Live | undefined;
   refuse(error: HoldfastError): void;
 }
+
+const nothing = (): undefined => undefined;
+const MUTED: TurnHooks = {
+  born: nothing,
+  microstep: nothing,
+  schedule: nothing,
+  cancel: nothing,
+  relay: nothing,
+  newborn: nothing,
+  refuse: nothing,
+};
 
 /** Sends an event from code that runs outside any step. It is durable only once it has been applied. */
 export type Post = (address: string, event: AnyEventObject) => void;
@@ -101,7 +112,9 @@ export class Family implements RefHost {
 
   readonly ref = (address: string, id = address): Ref => {
     let ref = this.refs.get(address);
-    if (!ref) this.refs.set(address, (ref = new Ref(address, id, this)));
+    ref ??= new Ref(address, id, this);
+    // There is a new one of these for each `ask`.
+    if (!isReplyAddress(address)) this.refs.set(address, ref);
     return ref;
   };
 
@@ -138,6 +151,17 @@ export class Family implements RefHost {
     }));
   }
 
+  /** Runs machine code whose calls on references must come to nothing. */
+  muted<T>(work: () => T): T {
+    const { turn } = this;
+    this.turn = MUTED;
+    try {
+      return work();
+    } finally {
+      this.turn = turn;
+    }
+  }
+
   send(address: string, event: AnyEventObject): void {
     if (this.turn) this.turn.relay(address, event);
     else this.post(address, event);
@@ -148,6 +172,10 @@ export class Family implements RefHost {
     const actor = this.turn || this.acting ? this.actors.get(address) : undefined;
     if (actor?.logic) return this.liveOf(actor);
     return this.turn?.newborn(address) ?? this.refuse(unreadable(address));
+  }
+
+  systemIdOf(address: string): string | undefined {
+    return [...this.registry].find(([, ref]) => ref.sessionId === address)?.[0];
   }
 
   parent(address: string): Ref | undefined {

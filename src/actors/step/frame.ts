@@ -1,12 +1,12 @@
 import type { AnyActorLogic, AnyActorScope, AnyEventObject } from 'xstate';
-import { encode } from '../../base/encode.js';
+import { encode, MAX_VALUE_CHARS } from '../../base/encode.js';
 import { HoldfastError } from '../../base/errors.js';
 import type { Limit } from '../../stores/slots.js';
 import { versionOf } from '../catalog.js';
 import { childId, parentOf, SEPARATOR } from '../ids.js';
 import type { Link, Origin, Site } from '../records.js';
 import { type EffectSpec, isMachine, specOf } from '../xstate/logic.js';
-import { addressOf, type Ref } from '../xstate/refs.js';
+import { addressOf, notDurable, type Ref } from '../xstate/refs.js';
 import { type Action, adopt, createScope, giveScope, type Newborn } from '../xstate/scope.js';
 import { encodeSnapshot, type Live } from '../xstate/snapshot.js';
 import { Actor, type Letter } from './actor.js';
@@ -165,6 +165,15 @@ export class Frame {
       snapshot: this.before && this.actor.snapshot,
       event: this.eventText ?? encode(this.event, 'event'),
     };
+    const stored = Object.values(this.actor.work.origins ?? {}).reduce(
+      (chars, { snapshot = '' }) => chars + snapshot.length,
+      0,
+    );
+    if (stored > MAX_VALUE_CHARS)
+      throw notDurable(
+        'Making new logic for each of so many children',
+        'Name one logic in setup, and give each child its own input.',
+      );
     const name = inlineName(this.originId, this.births.length, logic);
     (this.inline ??= new Map()).set(name, logic);
     return name;

@@ -39,7 +39,7 @@ export class Halts {
     actor.live = undefined;
     const ours = error instanceof HoldfastError;
     const undone = turn.ledger.undoTransaction(actor, letter);
-    if (!ours && this.#ancestorHandles(actor, error)) {
+    if (!ours && this.ancestorHandles(actor, error)) {
       turn.acknowledge(actor.id, letter, true);
       return turn.lifecycle.end(actor, 'error', error);
     }
@@ -54,11 +54,11 @@ export class Halts {
   }
 
   /** Where XState would let a parent's `onError` deal with the failure, so do we. */
-  #ancestorHandles(actor: Actor, error: unknown): boolean {
+  ancestorHandles(actor: Actor, error: unknown): boolean {
     const { parent, work } = actor;
     if (!parent?.logic || parent.status !== 'active') return false;
     const event = { type: `xstate.error.actor.${work.link!.id}`, actorId: work.link!.id, error };
-    return handles(this.turn.family.liveOf(parent), event) || this.#ancestorHandles(parent, error);
+    return handles(this.turn.family.liveOf(parent), event) || this.ancestorHandles(parent, error);
   }
 
   /** Records the cause. Without a `restartAt`, that is quarantine. */
@@ -108,7 +108,9 @@ export class Halts {
   releaseOne(actor: Actor): boolean {
     const message = actor.work.held[0];
     if (!message || actor.halted) return false;
-    const [earlier] = message.poison ? [] : dueTimers([actor], message.at);
+    // A child has run on meanwhile. A timeout that came ahead of its result would have its work done a second time.
+    const overdue = message.poison ? [] : dueTimers([actor], message.at);
+    const [earlier] = overdue.length > 0 && actor.work.held.some(({ ending }) => ending) ? [] : overdue;
     // A timer that this catching up has set counts from now, and so comes after every held message.
     if (earlier && earlier.timer.at < this.turn.draft.now) fireTimer(this.turn, earlier);
     else this.turn.deliver(actor, { ...actor.work.held.shift()!, urgent: true });

@@ -3,15 +3,32 @@ import { digest } from '../../base/encode.js';
 import { UNTIL_RELEASED } from '../../stores/tables.js';
 import type { Finding } from '../commands.js';
 import { effectIdOf } from '../ids.js';
-import { type Effect, isLedgered, isSettled, isUnproven, type Link, type Notice, type Site } from '../records.js';
-import { type EffectSpec, specOf } from '../xstate/logic.js';
+import {
+  type Effect,
+  isJoinable,
+  isLedgered,
+  isSettled,
+  isUnproven,
+  type Link,
+  type Notice,
+  type Site,
+} from '../records.js';
+import { type EffectSpec, hasInvoke, specOf } from '../xstate/logic.js';
 import type { Actor, Letter } from './actor.js';
 import type { Kept } from './family.js';
 import type { Birth } from './frame.js';
-import { findSource, siteKey } from './sources.js';
+import { findSource, isInline, siteKey } from './sources.js';
 import type { Turn } from './turn.js';
 
 const MAX_EVIDENCE = 20;
+
+function markInvoked(actor: Actor, site: Site): Site {
+  return hasInvoke(actor.logic, site.id) ? { ...site, invoked: true } : site;
+}
+
+function effectsBelow(actor: Actor): Effect[] {
+  return [...actor.work.effects, ...[...actor.children].flatMap(effectsBelow)];
+}
 
 /** The life of effects: pending, dispatching, perhaps unknown, settled. docs/effects.md gives the rules in words. */
 export class Ledger {
@@ -23,7 +40,7 @@ export class Ledger {
     const { spec, input, limits } = birth.effect!;
     const { draft, world } = this.turn;
     this.#tellSnapshot(actor, link, spec.kind, input);
-    const abandoned = isLedgered(spec) ? this.#findAbandoned(actor, [site], input) : undefined;
+    const abandoned = isLedgered(spec) ? this.#findAbandoned(actor, [site], birth.effect!) : undefined;
     if (abandoned) return this.#join(birth, abandoned);
     const effect: Effect = {
       id: effectIdOf(actor.uid, birth.no, world.epoch),
@@ -46,7 +63,23 @@ export class Ledger {
 
   /** An event has been sent to an effect. Gives whether anything listens. */
   receive({ actor, effect }: Kept, event: string): boolean {
-    const { draft, family } = this.turn;
+    const { draft, family, world } = this.turn;
+    // After a restart or a pause, the commit that first sends it something may also be the one that starts it again.
+    if (
+      effect.kind === 'subscription' &&
+      effect.status === 'dispatching' &&
+      !actor.halted &&
+      world.mayDispatch(family)
+    ) {
+      draft.outputs.push({
+        type: 'dispatch',
+        family,
+        actor,
+        effect,
+        spec: this.specOf(actor, effect)!,
+        link: effect.link!,
+      });
+    }
     if (effect.kind === 'subscription') draft.outputs.push({ type: 'deliver', family, effectId: effect.id, event });
     else if (!isSettled(effect)) this.#tellSnapshot(actor, effect.link!, effect.kind, effect.input);
     return effect.kind === 'subscription';
@@ -60,19 +93,26 @@ export class Ledger {
   }
 
   /** Looks in the ancestors too, for a retry may be of a whole child machine. */
-  #findAbandoned(actor: Actor, path: Site[], input: string): Kept | undefined {
-    const { family } = this.turn;
+  #findAbandoned(actor: Actor, path: Site[], birth: NonNullable<Birth['effect']>): Kept | undefined {
     const keyOf = (sites: Site[]): string => sites.map(siteKey).join();
-    const digestOf = (text: string): string => digest(family.decode(text), 'input');
-    const effect = actor.work.effects.find(
+    const joinable = actor.work.effects.filter((other) => !other.link && isJoinable(other));
+    const wanted = joinable.length > 0 ? this.#digestOf(birth.input) : undefined;
+    const effect = joinable.find(
       (other) =>
-        !other.link &&
-        (other.status === 'unknown' || (other.kind === 'write' && other.status !== 'not-done')) &&
-        keyOf(other.path) === keyOf(path) &&
-        (other.input === input || digestOf(other.input) === digestOf(input)),
+        other.digest === wanted && keyOf(other.path) === keyOf(path) && this.#isSameLogic(actor, other, birth.spec),
     );
     if (effect) return { actor, effect };
-    return actor.parent && this.#findAbandoned(actor.parent, [actor.work.link!.site, ...path], input);
+    return actor.parent && this.#findAbandoned(actor.parent, [actor.work.link!.site, ...path], birth);
+  }
+
+  #digestOf(input: string): string {
+    return digest(this.turn.family.decode(input), 'input');
+  }
+
+  /** A name says which logic is meant. Without one, a closure is made anew each time, so its code has to tell. */
+  #isSameLogic(actor: Actor, effect: Effect, spec: EffectSpec): boolean {
+    const codeOf = (each: EffectSpec | undefined): string => String(each && 'run' in each && each.run);
+    return !effect.path.some(isInline) || codeOf(this.specOf(actor, effect)) === codeOf(spec);
   }
 
   #join({ parent: actor, link, site }: Birth, { actor: keeper, effect }: Kept): void {
@@ -116,7 +156,17 @@ export class Ledger {
       (effect.kind === 'hold' && effect.status === 'dispatching');
     if (!stays) return this.close(actor, effect);
     this.#unlink(effect);
+    if (isLedgered(effect))
+      Object.assign(effect, { digest: this.#digestOf(effect.input), path: [markInvoked(actor, effect.path[0]!)] });
     draft.changed.add(actor);
+  }
+
+  /** Abandons the writes of an actor that is about to stop, and of its descendants, and hands them to its parent. */
+  surrenderWrites(actor: Actor): void {
+    for (const child of actor.children) this.surrenderWrites(child);
+    const isWrite = ({ kind, status }: Effect): boolean => kind === 'write' || status === 'unknown';
+    for (const effect of actor.work.effects.filter((each) => each.link && isWrite(each))) this.abandon(actor, effect);
+    this.bequeath(actor);
   }
 
   /** Hands a finished actor's abandoned effects to the nearest ancestor that may still start them again. */
@@ -127,7 +177,7 @@ export class Ledger {
     work.effects = work.effects.filter(({ link }) => link).concat(parent ? [] : left);
     if (!parent || left.length === 0) return;
     for (const effect of left) {
-      parent.work.effects.push(Object.assign(effect, { path: [work.link!.site, ...effect.path] }));
+      parent.work.effects.push(Object.assign(effect, { path: [markInvoked(parent, work.link!.site), ...effect.path] }));
     }
     if (work.origins) parent.work.origins = { ...parent.work.origins, ...work.origins };
     this.turn.draft.changed.add(parent);
@@ -139,8 +189,9 @@ export class Ledger {
     const { effects } = actor.work;
     for (const hold of effects) {
       if (hold.kind !== 'hold' || hold.link) continue;
-      const covered = (effect: Effect): boolean => isUnproven(effect) && (!effect.link || effect.status === 'unknown');
-      hold.keptFor ??= effects.filter(covered).map(({ id }) => id);
+      hold.keptFor ??= effectsBelow(actor)
+        .filter(isUnproven)
+        .map(({ id }) => id);
       const kept = hold.keptFor.map((id) => this.turn.family.findEffect(id)?.effect);
       if (!kept.some((effect) => effect && isUnproven(effect))) this.close(actor, hold);
     }

@@ -2,7 +2,8 @@ import type { AnyStateMachine } from 'xstate';
 import { encode } from '../../base/encode.js';
 import { HoldfastError } from '../../base/errors.js';
 import { type CommandOf, noteOf, storableThrown } from '../commands.js';
-import { initialSnapshot } from '../xstate/scope.js';
+import { hasInvoke } from '../xstate/logic.js';
+import { initialSnapshot, retire } from '../xstate/scope.js';
 import { encodeSnapshot } from '../xstate/snapshot.js';
 import { Actor } from './actor.js';
 import { type Birth, Frame } from './frame.js';
@@ -89,7 +90,12 @@ export class Lifecycle {
       ending === 'done' ? { ...head, ...result } : { ...head, error: storableThrown(result.error) },
       'event',
     );
-    this.turn.deliver(parent, { at: this.turn.draft.now, event, live: { value: { ...head, ...result } } });
+    this.turn.deliver(parent, {
+      at: this.turn.draft.now,
+      event,
+      ending: true,
+      live: { value: { ...head, ...result } },
+    });
   }
 
   /** A parent stops a child, which may be an actor or an effect. */
@@ -102,18 +108,26 @@ export class Lifecycle {
     }
     if (actor.status !== 'active') return this.#detach(actor);
     actor.attached = false;
+    // It may be in the middle of a step, and its parent may start its successor before that ends.
+    turn.ledger.surrenderWrites(actor);
     actor.work.held.push(...actor.mailbox.splice(0));
     turn.deliver(actor, { at: turn.draft.now, stop: true });
   }
 
-  /** An operator stops an actor. Its parent would otherwise wait for it for ever, so that one is told. */
+  /** An operator stops an actor. Its parent is told only if it has an `onError`, since it would otherwise end too. */
   cancel(actor: Actor): void {
     const error = new HoldfastError('ACTOR_CANCELLED', `Actor "${actor.id}" was cancelled.`, { actorId: actor.id });
+    const { parent, work } = actor;
+    const handled = this.turn.halts.ancestorHandles(actor, error);
+    if (parent && !handled && hasInvoke(parent.logic, work.link!.id)) {
+      const message = `"${parent.id}" invokes "${actor.id}" and has no onError for it, so it would wait for ever. Cancel "${parent.id}".`;
+      throw new HoldfastError('INVALID_INPUT', message, { actorId: actor.id });
+    }
     for (const { requests } of actor.work.held.splice(0)) {
       for (const request of requests ?? []) this.turn.draft.answer(request, { error });
     }
     this.end(actor, 'stopped');
-    this.#tellParent(actor, 'error', { error });
+    if (handled) this.#tellParent(actor, 'error', { error });
   }
 
   /** Ends an actor without a transition. As in XState, no exit action runs. */
@@ -152,6 +166,7 @@ export class Lifecycle {
   tidy(): void {
     const { family, births, ledger, draft } = this.turn;
     for (const [address, birth] of births) {
+      retire(birth.newborn);
       if (birth.state === 'started') continue;
       family.unregister((other) => other === address);
       family.refs.delete(address);

@@ -27,7 +27,7 @@ function renameKeys<T>(
 }
 
 function renameSite(site: Site, rename: Rename): Site {
-  return { src: rename(site.src), id: site.id && rename(site.id) };
+  return { ...site, src: rename(site.src), id: site.id && rename(site.id) };
 }
 
 /** Takes an actor through its migrations. If any throws, or `check` does, the actor is left as it was. */
@@ -60,6 +60,7 @@ export function migrateActor(turn: Turn, actor: Actor, route: Migration[], check
 
   Object.assign(actor, { logic: machine, live, work, version: versionOf(machine), state: JSON.stringify(live.value) });
   for (const ref of Object.values(live.children!)) if (ref) ref.id = rename(ref.id);
+  live.children = { ...live.children };
   for (const child of actor.children) {
     const link = child.work.link!;
     Object.assign(link, { id: rename(link.id), site: renameSite(link.site, rename) });

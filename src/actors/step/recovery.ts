@@ -2,8 +2,8 @@ import type { AnyActorLogic } from 'xstate';
 import { HoldfastError } from '../../base/errors.js';
 import { describeMachine, versionOf } from '../catalog.js';
 import { noteOf } from '../commands.js';
-import { isLedgered, isStranded, type Work } from '../records.js';
-import { hasDelay, isMachine, specOf } from '../xstate/logic.js';
+import { isJoinable, isLedgered, isStranded, isUnproven, type Site, type Work } from '../records.js';
+import { hasDelay, hasInvoke, isMachine, specOf } from '../xstate/logic.js';
 import { restoreSnapshot, type Stored } from '../xstate/snapshot.js';
 import type { Actor } from './actor.js';
 import { migrateActor } from './migration.js';
@@ -46,7 +46,7 @@ function revive(turn: Turn, actor: Actor): void {
     const message = `This program has no machine ${name}. Add that version to \`machines\`, or declare a migration from it.`;
     throw new HoldfastError('MACHINE_MISSING', message);
   }
-  const check = (work: Work): void => assertWorkFits(turn, actor, logic, work);
+  const check = (work: Work): void => assertWorkFits(turn, actor, logic, work, route.length > 0);
   try {
     if (route.length > 0) return migrateActor(turn, actor, route, check);
     const live = restoreSnapshot(logic, turn.family.decode(actor.snapshot) as Stored, 'active');
@@ -60,16 +60,22 @@ function revive(turn: Turn, actor: Actor): void {
 }
 
 /** A timer or an effect that the machine no longer knows would leave the actor waiting for ever. */
-function assertWorkFits(turn: Turn, actor: Actor, logic: AnyActorLogic, work: Work): void {
+function assertWorkFits(turn: Turn, actor: Actor, logic: AnyActorLogic, work: Work, migrating: boolean): void {
   for (const { id } of work.timers) {
     if (id?.startsWith('xstate.after.') && isMachine(logic) && !hasDelay(logic, id)) {
       throw new Error(`no state waits for its timer "${id}"`);
     }
   }
-  for (const { link, path, kind } of work.effects) {
-    if (!link) continue;
-    const source = findSource(turn.world.catalog, turn.family, actor, path, { logic, work });
-    if (!source || specOf(source)?.kind !== kind) throw new Error(`it has no ${kind} called "${path[0]!.src}"`);
+  const sourceAt = (path: Site[]): AnyActorLogic | undefined =>
+    findSource(turn.world.catalog, turn.family, actor, path, { logic, work });
+  for (const effect of work.effects) {
+    const { link, path, kind } = effect;
+    // Under another name an abandoned write would not be joined, and so be sent again. A migration may drop one that is done.
+    if (!link && !(migrating ? isUnproven(effect) : isLedgered(effect) && isJoinable(effect))) continue;
+    const source = sourceAt(path);
+    if (!source || specOf(source)?.kind !== kind) throw new Error(`it has no ${kind} called "${path.at(-1)!.src}"`);
+    const gone = path.find(({ id, invoked }, depth) => invoked && !hasInvoke(sourceAt(path.slice(0, depth)), id));
+    if (gone) throw new Error(`it has no invoke "${gone.id}", whose ${kind} it may have to join`);
   }
 }
 

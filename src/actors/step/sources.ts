@@ -32,6 +32,10 @@ function originIdOf(src: string): string | undefined {
   return src.startsWith(INLINE) ? src.split(' ')[1] : undefined;
 }
 
+export function isInline({ src }: Site): boolean {
+  return src.startsWith(INLINE);
+}
+
 /** What stays the same when a machine starts the same logic again in a later step. */
 export function siteKey({ id, src }: Site): string {
   return JSON.stringify([id, src.startsWith(INLINE) ? src.split(' ')[3] : src]);
@@ -85,7 +89,9 @@ function replay(
     const stored = origin.snapshot === undefined ? undefined : (family.decode(origin.snapshot) as Stored);
     const before = stored && restoreSnapshot(machine, stored, 'active');
     const event = reviveEvent(catalog, family, keeper, origin.event, machine);
-    const births = replayBirths(machine, before, event, family.ref(keeper.id), () => family.registry);
+    const births = family.muted(() =>
+      replayBirths(machine, before, event, family.ref(keeper.id), () => family.registry),
+    );
     keeper.inline ??= new Map();
     for (const [index, logic] of births.entries()) keeper.inline.set(inlineName(originIdOf(src)!, index, logic), logic);
     return keeper.inline.get(src);

@@ -20,6 +20,7 @@ import { cancelTimer, setTimer } from './timers.js';
 
 /** One event may cause this many microsteps in its family. Past that it is a loop that would never end. */
 export const MAX_MICROSTEPS = 100_000;
+const MAX_CASCADE_CHARS = 256 * 1024 * 1024;
 
 /**
  * A family's share of one commit. It delivers events as XState does in memory: depth first, with a mailbox for each
@@ -35,6 +36,7 @@ export class Turn implements TurnHooks {
   #frame: Frame | undefined;
   #refusal: unknown;
   #microsteps = 0;
+  #charsBefore = 0;
 
   constructor(
     readonly family: Family,
@@ -46,6 +48,7 @@ export class Turn implements TurnHooks {
   run(work: () => void): void {
     this.family.turn = this;
     this.#microsteps = 0;
+    this.#charsBefore = this.draft.chars;
     try {
       work();
       this.lifecycle.tidy();
@@ -203,8 +206,10 @@ export class Turn implements TurnHooks {
   }
 
   microstep(): void {
-    if (++this.#microsteps <= MAX_MICROSTEPS) return;
-    const message = `One event caused more than ${MAX_MICROSTEPS} microsteps. Look for a cycle of \`always\`, \`raise\` or \`sendTo\`.`;
+    const tooMany = ++this.#microsteps > MAX_MICROSTEPS;
+    if (!tooMany && this.draft.chars - this.#charsBefore <= MAX_CASCADE_CHARS) return;
+    const excess = tooMany ? `${MAX_MICROSTEPS} microsteps` : `${MAX_CASCADE_CHARS} characters of history`;
+    const message = `One event caused more than ${excess}. Look for a cycle of \`always\`, \`raise\` or \`sendTo\`.`;
     this.family.refuse(new HoldfastError('LIMIT_EXCEEDED', message));
   }
 

@@ -76,3 +76,7 @@ export function printOf(logic: AnyActorLogic): string {
   const name = isMachine(logic) ? `machine ${logic.id}` : (specOf(logic)?.kind ?? 'reducer');
   return hash('sha256', name, 'hex').slice(0, 8);
 }
+
+export function hasInvoke(logic: AnyActorLogic | undefined, id: string | undefined): boolean {
+  return isMachine(logic) && [...statesOf(logic).values()].some((node) => node.invoke.some((each) => each.id === id));
+}

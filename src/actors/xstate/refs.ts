@@ -9,6 +9,7 @@ export interface RefHost {
   readonly system?: unknown;
   send(address: string, event: AnyEventObject): void;
   getSnapshot(address: string): unknown;
+  systemIdOf?(address: string): string | undefined;
   parent?(address: string): Ref | undefined;
   /** Throws the error, and fails the step in progress even if something catches it. */
   refuse?(error: HoldfastError): never;
@@ -47,6 +48,10 @@ export class Ref {
     return this.#host.system;
   }
 
+  get systemId(): string | undefined {
+    return this.#host.systemIdOf?.(this.sessionId);
+  }
+
   get _parent(): Ref | undefined {
     return this.#host.parent?.(this.sessionId);
   }
@@ -57,6 +62,10 @@ export class Ref {
 
   subscribe(): never {
     return refuse(this.#host, 'Subscribing to an actor reference');
+  }
+
+  select(): never {
+    return this.subscribe();
   }
 
   on(): never {
@@ -78,6 +87,7 @@ export function actAsRef(actor: object, address: string, id: string, host: RefHo
     send: (event: AnyEventObject) => host.send(address, event),
     getSnapshot: () => host.getSnapshot(address),
     subscribe: listen,
+    select: listen,
     on: listen,
     toJSON: Ref.prototype.toJSON,
   }) as unknown as Ref;

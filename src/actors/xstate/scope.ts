@@ -83,6 +83,17 @@ export function adopt(newborn: Newborn, address: string, id: string, host: RefHo
   return Object.assign(actAsRef(newborn, address, id, host), { start });
 }
 
+/** A snapshot goes on holding the newborn as a reference. Through these fields it would hold every step before it. */
+export function retire(newborn: Newborn): void {
+  Object.assign(newborn, {
+    start: nothing,
+    _actorScope: undefined,
+    _snapshot: undefined,
+    options: undefined,
+    src: undefined,
+  });
+}
+
 /** The scope under which a newborn machine or reducer computes its initial snapshot. */
 export function giveScope(newborn: Newborn, scope: AnyActorScope): void {
   Object.assign(newborn, { _actorScope: scope });

@@ -46,7 +46,6 @@ export function encodeSnapshot(live: Live): string {
   const stored: Stored = { value: live.value, context: live.context };
   if (live.output !== undefined) stored.output = live.output;
   if (live.error !== undefined) stored.error = storableThrown(live.error);
-  if (Object.keys(live.children!).length > 0) stored.children = live.children;
   for (const [id, states] of Object.entries((live as AnyMachineSnapshot).historyValue)) {
     (stored.history ??= {})[id] = states.map((node) => node.id);
   }
@@ -55,7 +54,18 @@ export function encodeSnapshot(live: Live): string {
   if (!isChain) stored.order = nodes.map((node) => node.id);
   const stopped = missingInvokes(live);
   if (stopped.length > 0) stored.stopped = stopped;
-  return encode(stored, '');
+  const text = encode(stored, '');
+  const children = childrenText(live.children!);
+  return children === '{}' ? text : `${text.slice(0, -1)},"children":${children}}`;
+}
+
+/** XState replaces `children` whenever it changes. So a parent of thousands need not encode them at each step. */
+const encodedChildren = new WeakMap<object, string>();
+
+function childrenText(children: object): string {
+  let text = encodedChildren.get(children);
+  if (text === undefined) encodedChildren.set(children, (text = encode(children, 'children')));
+  return text;
 }
 
 /** Rebuilds XState's snapshot and runs nothing. Throws if the machine has no place for some part of it. */

@@ -18,6 +18,8 @@ export interface Tables {
   unknowns: Unknowns;
   locals: Interner<Local>;
   shareds: Interner<Shared>;
+  /** The names of the model's effects and actions that some machine has used. */
+  used: Set<string>;
   /** The commits that a step leads to, for steps that read nothing of the world. */
   commits: Map<string, { commit: Commit; notes: string[] }[]>;
 }
@@ -88,6 +90,7 @@ export class Branch {
   /** What a receiver answers. One that the model leaves out succeeds with an unknown result, or fails. */
   perform({ kind, name, input, effectId, rerun }: Omit<Request, 'caller'>): Result {
     const modelled = this.tables.model.effects[name];
+    this.tables.used.add(name);
     if (!modelled) {
       const succeeds =
         this.choices.choose('it succeeds', kind === 'write' ? 'it is refused' : 'it fails') === 'it succeeds';
@@ -145,6 +148,7 @@ export class Branch {
     this.counts.dispatched += commit.started.length;
     this.counts.unknown += this.effects.filter(({ id, status }) => status === 'unknown' && !wasUnknown.has(id)).length;
     for (const name of commit.actions) {
+      tables.used.add(name);
       if (name in tables.model.actions)
         local.requests.push({ kind: 'action', effectId: '', name, input: '', caller: 'owner' });
     }

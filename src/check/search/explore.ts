@@ -148,6 +148,15 @@ export class Exploration {
   }
 
   #checkCoverage(): void {
+    const { used: names } = this.system.tables;
+    const idle = [...Object.keys(this.#model.effects), ...Object.keys(this.#model.actions)].find(
+      (name) => !names.has(name),
+    );
+    // A misspelt name would leave the world untouched, and so every property about it true.
+    if (idle !== undefined) {
+      const message = `The machines never ran the effect "${idle}" that the model describes. They ran: ${[...names].join(', ') || 'none'}.`;
+      this.#add({ property: `unused model: ${idle}`, kind: 'built-in', message }, () => []);
+    }
     for (const property of this.#unseen)
       this.#add({ property, kind: 'sometimes', message: 'It holds in no state.' }, () => []);
     // With a fixed list of events, a model is not meant to reach everything.

@@ -41,8 +41,13 @@ export function* candidates(tables: Tables, rootId: string, local: Local, shared
       type: 'work',
       play: (branch) => branch.commit({ type: 'wake', actorId: rootId }),
     };
-  for (const effect of tables.stepper.rows.value(local.rows).effects) yield* effectMoves(tables, effect, local, shared);
-  yield* eventMoves(tables, rootId, local);
+  const { rows, effects } = tables.stepper.rows.value(local.rows);
+  const moves = [
+    ...effects.flatMap((effect) => [...effectMoves(tables, effect, local, shared)]),
+    ...eventMoves(tables, rootId, local),
+  ];
+  // An actor that has crashed would hold events without end. That it has crashed is a finding already.
+  yield* rows.every(({ condition }) => condition === 'running') ? moves : moves.filter(({ type }) => type === 'work');
   yield* timerMoves(tables, rootId, local);
 }
 

@@ -99,7 +99,7 @@ export class Stepper {
     const before = new Set(family.actors.values());
     for (const actor of before) this.#prepare(actor, input);
     const lastOrder = family.lastTimerOrder;
-    const draft = new Draft(0);
+    const draft = new Draft(0, () => false);
     for (const receipt of input.receipts) draft.receipts.set(receiptKey(receipt.actor_id, receipt.key), receipt);
     const turn = new Turn(
       family,
@@ -160,7 +160,7 @@ export class Stepper {
       ...draft.answers.flatMap(({ answer }) => ('error' in answer ? (answer.error as Error).message : [])),
     ];
     if (this.unknowns.looped) throw new Abandoned();
-    if (failures.length > 0 && this.unknowns.touched) {
+    if (failures.length > 0 && this.unknowns.touched && !this.unknowns.threw) {
       this.skipped++;
       this.firstSkip ??= failures[0];
       throw new Abandoned();

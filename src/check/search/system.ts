@@ -5,9 +5,10 @@ import { assertRootId, parentOf, rootOf } from '../../actors/ids.js';
 import { Instrumenter } from '../../actors/xstate/instrument.js';
 import type { Stored } from '../../actors/xstate/snapshot.js';
 import { encodeCanonical } from '../../base/encode.js';
+import { HoldfastError, messageOf } from '../../base/errors.js';
 import type { ActorView, Model, SystemView } from '../model.js';
 import { assertSynchronous, Branch, decodeValue, sendCommand, type Tables } from './branch.js';
-import { eachWay } from './choices.js';
+import { Abandoned, eachWay } from './choices.js';
 import { type Candidate, candidates, loseOwner, type MoveType } from './moves.js';
 import { Interner, type Local, type Shared } from './state.js';
 import { type Finding, Stepper } from './stepper.js';
@@ -69,6 +70,7 @@ export class System {
       stepper,
       locals: new Interner<Local>(),
       shareds: new Interner<Shared>(),
+      used: new Set(),
       commits: new Map(),
     };
     this.#rootIds = actors.map(([id]) => id);
@@ -198,7 +200,11 @@ export class System {
     const name = prefix + candidate.label;
     const ways = eachWay((choices) => {
       const branch = new Branch(this.tables, rootId, localNo, sharedNo, choices);
-      candidate.play(branch);
+      try {
+        candidate.play(branch);
+      } catch (error) {
+        throw error instanceof Abandoned ? error : slipInModel(name, error);
+      }
       return branch;
     });
     return ways.flatMap(({ value: branch, choices }) => {
@@ -274,6 +280,17 @@ export class System {
       children: rows.filter((row) => parentOf(row.id) === id).map((row) => this.#actorView(rowsNo, row.id)),
     };
   }
+}
+
+function slipInModel(move: string, cause: unknown): HoldfastError {
+  const place =
+    cause instanceof HoldfastError ? '' : (/\n\s*(at .*)/.exec((cause as Error | null)?.stack ?? '')?.[1] ?? '');
+  return new HoldfastError(
+    'INVALID_INPUT',
+    `The model failed in "${move}": ${messageOf(cause)} ${place}`.trim(),
+    {},
+    { cause },
+  );
 }
 
 /** Forgets what can no longer matter, and puts the rest in one order. */

@@ -29,6 +29,8 @@ export class Unknowns implements Instruments {
   touched = false;
   /** The present step went round a loop of guessed guards, so it says nothing. */
   looped = false;
+  /** In the present step a guard or an assigner threw that had read nothing unknown. */
+  threw = false;
   #choices: Choices | undefined;
   readonly #guesses = new Map<unknown, number>();
 
@@ -44,7 +46,9 @@ export class Unknowns implements Instruments {
       then: undefined,
     };
     this.value = new Proxy(target, {
-      get: (_, key) => (Object.hasOwn(special, key) || typeof key === 'symbol' ? special[key] : touch()),
+      // The codec reads `id` of anything that poses as a reference.
+      get: (_, key) =>
+        key === 'id' ? this.value : Object.hasOwn(special, key) || typeof key === 'symbol' ? special[key] : touch(),
       apply: touch,
       has: (_, key) => key === ADDRESS,
       ownKeys: () => (touch(), []),
@@ -63,7 +67,7 @@ export class Unknowns implements Instruments {
   begin(choices: Choices): void {
     this.#choices = choices;
     this.#guesses.clear();
-    this.touched = this.looped = false;
+    this.touched = this.looped = this.threw = false;
   }
 
   entered(machine: AnyStateMachine, state: StateNode): void {
@@ -134,8 +138,9 @@ export class Unknowns implements Instruments {
       const result = run({ ...args, context: watched(args.context), event: watched(args.event) }, params);
       return { result: unwrap(result, originals), tainted };
     } catch (error) {
-      if (!tainted) throw error;
-      return { tainted };
+      if (tainted) return { tainted };
+      this.threw = true;
+      throw error;
     } finally {
       if (tainted) this.touched = this.used = true;
     }

@@ -11,6 +11,7 @@ export const CALL_FAULTS = [
   'crash after',
   'lost request',
   'lost reply',
+  'slow reply',
   'late delivery',
   'crash, late delivery',
   'takeover',

@@ -168,6 +168,7 @@ export class Life {
       await sleep(stage.clock, stage.latencyMs());
       const [reply] = isLate || fault === 'lost request' ? [] : await Promise.allSettled([(async () => deliver())()]);
       if (fault === 'crash after') this.#crash(delayMs);
+      if (fault === 'slow reply') await new Promise<void>((resolve) => stage.later(delayMs, resolve));
       await sleep(stage.clock, stage.latencyMs());
       await this.#awake();
       if (!reply || fault === 'lost reply') throw new Error(`Simulated: no reply to ${name}.`);
@@ -215,6 +216,7 @@ export class Life {
           this.#commit(batch, prepare !== undefined, () => reach(() => store.commit(ticket, batch, prepare))),
         ),
       announce: () => {},
+      sever: () => {},
       backup: (file) => store.backup(file),
       close: async () => {},
     };

@@ -26,9 +26,9 @@ const optionsSchema = z.strictObject({
   onProgress: callback<NonNullable<SimulateOptions['onProgress']>>().optional(),
 });
 
-const DELAYS_MS = [10, 400, 3000, 45_000];
-/** A short fault races with recovery. A long one outlasts deadlines, leases and permits. */
-const SWEEP_DELAY_MS = 3000;
+/** A short fault races with recovery. A long one outlasts permits, deadlines and calls. */
+const DELAYS_MS = [10, 400, 1500, 5000, 45_000];
+const SWEEP_DELAY_MS = 1500;
 
 interface Drawn {
   faults: { gap: number; pick: number; delayMs: number }[];
@@ -39,7 +39,8 @@ interface Drawn {
 function plans(scenario: Scenario, operations: number): fc.Arbitrary<Drawn> {
   const gap = fc.oneof(fc.nat(8), fc.nat(operations));
   const fault = fc.record({ gap, pick: fc.nat(999), delayMs: fc.constantFrom(...DELAYS_MS) });
-  const faults = fc.array(fault, { minLength: 1, maxLength: scenario.maxFaults });
+  // Not `minLength`, with which fast-check would never shrink the last fault away.
+  const faults = fc.array(fault, { maxLength: scenario.maxFaults }).filter(({ length }) => length > 0);
   return fc.noBias(fc.record({ faults, latenciesMs: fc.array(fc.nat(12), { minLength: 1, maxLength: 7 }) }));
 }
 

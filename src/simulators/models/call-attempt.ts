@@ -81,7 +81,7 @@ export const callAttemptModel: Model<PbxWorld> = defineModel<PbxWorld>({
   maxFaults: 2,
   effects: {
     createChannel,
-    discardChannel: ({ world, input }) => void delete world.channels[input.channelId],
+    discardChannel: ({ world, input }) => void Object.assign(world.channels[input.channelId] ?? {}, { state: 'ended' }),
     dial: {
       run: dial,
       reconcile: (args) => {

@@ -9,15 +9,18 @@ import { type InProcessPbx, simulatePbx } from '../pbx/in-process.js';
 /** By their last digits: answered, busy, never answered. */
 const NUMBERS = ['+12025550100', '+12025550101', '+12025550105'];
 const LINES = 2;
+const PERMIT_TTL_MS = 500;
 const APP = 'holdfast';
 
 export interface CallListWorld extends InProcessPbx {
   /** What the program last printed for each number. */
   printed: Map<string, string>;
+  /** When each channel's first request and its last dial left the dialler. Its permit was issued before both. */
+  sentAt: Map<unknown, { first: number; dial?: number }>;
 }
 
 /** The PBX as one life of the dialler reaches it. Its socket closes when it dies. */
-function through({ world, network, signal }: ProcessArgs<CallListWorld>): AriConnector {
+function through({ world, network, signal, clock }: ProcessArgs<CallListWorld>): AriConnector {
   return ({ opened, event, pong, closed }) => {
     const { listener } = network;
     const connection = world.connector(APP)({
@@ -31,10 +34,12 @@ function through({ world, network, signal }: ProcessArgs<CallListWorld>): AriCon
     return {
       ping: connection.ping,
       close: () => (signal.removeEventListener('abort', hangUp), connection.close()),
-      request: (operation, parameters, stop) =>
-        network
-          .call(operation, () => connection.request(operation, parameters, stop))
-          .catch((error: unknown) => ({ kind: 'no-reply', reason: messageOf(error) })),
+      request: (operation, parameters, stop) => {
+        const times = world.sentAt.get(parameters.channelId) ?? { first: clock.now() };
+        world.sentAt.set(parameters.channelId, operation === 'channels.dial' ? { ...times, dial: clock.now() } : times);
+        const reply = network.call(operation, () => connection.request(operation, parameters, stop));
+        return reply.catch((error: unknown) => ({ kind: 'no-reply', reason: messageOf(error) }));
+      },
     };
   };
 }
@@ -43,7 +48,13 @@ function through({ world, network, signal }: ProcessArgs<CallListWorld>): AriCon
 async function dialler(args: ProcessArgs<CallListWorld>): Promise<void> {
   const { world, clock, newId, open, network } = args;
   const link = new ReconnectingLink(through(args), APP, clock);
-  const limits = { concurrency: LINES, callsPerSecond: 5, ringTimeoutMs: 2000, maxTalkMs: 1000 };
+  const limits = {
+    concurrency: LINES,
+    callsPerSecond: 5,
+    permitTtlMs: PERMIT_TTL_MS,
+    ringTimeoutMs: 2000,
+    maxTalkMs: 1000,
+  };
   const attempt = callMachine({ link, cel: world.cel, trunk: 'trunk', clock, newId, ...limits });
   await link.whenUp();
   const runtime = await open({ machines: [attempt] });
@@ -66,7 +77,7 @@ function agreesWithFarEnd(world: CallListWorld, number: string): boolean {
 
 export const callListScenario: Scenario<CallListWorld> = defineScenario<CallListWorld>({
   name: 'call-list',
-  world: ({ clock }) => ({ ...simulatePbx({ clock }), printed: new Map() }),
+  world: ({ clock }) => ({ ...simulatePbx({ clock }), printed: new Map(), sentAt: new Map() }),
   processes: { dialler },
   faults: {
     'event socket cut': ({ faults }) => faults.cutSockets(),
@@ -75,6 +86,8 @@ export const callListScenario: Scenario<CallListWorld> = defineScenario<CallList
     'PBX killed': ({ pbx }) => (pbx.kill(), () => pbx.start()),
   },
   always: {
+    'no dial leaves after its permit has expired': ({ sentAt }) =>
+      [...sentAt.values()].every(({ first, dial = first }) => dial - first <= PERMIT_TTL_MS),
     'nobody is called twice': (world) => NUMBERS.every((number) => callsTo(world, number).length <= 1),
     'no more calls are live than there are lines': ({ pbx }) =>
       pbx.invites.filter(({ channelId }) => pbx.channelIds().includes(channelId)).length <= LINES,

@@ -4,9 +4,11 @@ import { hasCode, HoldfastError, messageOf } from '../../base/errors.js';
 import type { StoreOptions } from '../open-store.js';
 import { fenced, type Ownership, type OwnershipListener } from '../store.js';
 import { PARTITIONS } from '../tables.js';
-import { CHANNEL, clientConfig, run, SERVER_NOW_MS, storeError } from './postgres-connection.js';
+import { CHANNEL, run, SERVER_NOW_MS, storeError, TRANSACTION_OF } from './postgres-connection.js';
 
 const HEARTBEAT_MS = 500;
+/** After a hand-over in which no partition came to rest. */
+const HAND_OVER_PAUSE_MS = 5000;
 const NEVER = Number.MAX_SAFE_INTEGER;
 
 /** A live worker's connection holds this advisory lock, so the server frees it the moment that the worker dies. */
@@ -27,6 +29,11 @@ const HEARTBEAT = `
 const REVOKE = `
   with voided as (update holdfast_lanes set void_no = ${NEVER} where worker = $1)
   delete from holdfast_workers where id = $1`;
+
+/** One that is stuck sending a result to a frozen worker is neither idle nor running, so no timeout ends it. */
+const END_TRANSACTIONS = `
+  select pg_terminate_backend(pid) from pg_stat_activity
+  where application_name = $1 and usename = current_user and datname = current_database()`;
 
 const ACQUIRE = `
   update holdfast_partitions set owner = $1 where no = any(array(
@@ -55,11 +62,12 @@ export class Membership implements Ownership {
   #formerWorker: string | undefined;
   #epoch: string | undefined;
   #handingOver = false;
+  #nextHandOverAt = 0;
   /** Partitions that no longer do any work here, and that the next heartbeat gives up. */
   #released: number[] = [];
 
   constructor(
-    private readonly url: string,
+    private readonly config: pg.ClientConfig,
     private readonly lanes: number,
     private readonly options: StoreOptions,
   ) {}
@@ -74,9 +82,13 @@ export class Membership implements Ownership {
     this.#loop = this.#keepBeating();
   }
 
-  async leave(): Promise<void> {
+  stopJoining(): void {
     this.#leaving.abort();
     this.#nap.abort();
+  }
+
+  async leave(): Promise<void> {
+    this.stopJoining();
     await this.#loop;
     if (this.worker) {
       // If this fails, the others see the connection close and do the same.
@@ -98,6 +110,7 @@ export class Membership implements Ownership {
   }
 
   #fail(error: unknown): void {
+    if (this.#leaving.signal.aborted) return this.#resign();
     if (this.worker) {
       const message = `This worker lost its lease and will join again: ${messageOf(error)}`;
       this.options.report({ kind: 'worker.replaced', message, error });
@@ -138,7 +151,7 @@ export class Membership implements Ownership {
   }
 
   async #enrol(): Promise<string> {
-    const client = new pg.Client(clientConfig(this.url, this.options.leaseMs));
+    const client = new pg.Client(this.config);
     this.#client = client;
     client.on('error', (error) => this.#client === client && this.#fail(error));
     client.on('notification', ({ payload }) => (payload === 'workers' ? this.#nap.abort() : this.#listener.mail()));
@@ -161,6 +174,7 @@ export class Membership implements Ownership {
 
   async #revoke(worker: string): Promise<void> {
     try {
+      await this.#query(END_TRANSACTIONS, [TRANSACTION_OF + worker]);
       await this.#query(REVOKE, [worker]);
     } catch (error) {
       // Its last transaction still holds a lock. The server will end that, and the next heartbeat tries again.
@@ -181,18 +195,14 @@ export class Membership implements Ownership {
   }
 
   async #handOver(worker: string, count: number): Promise<void> {
+    if (performance.now() < this.#nextHandOverAt) return;
     this.#handingOver = true;
-    const offered = [...this.#terms].slice(0, count);
     const released: number[] = [];
-    await this.#listener.handOver(
-      offered.map(([no]) => no),
-      (no) => this.worker === worker && this.#terms.delete(no) && released.push(no),
-    );
-    if (this.worker === worker) {
-      // Those that stayed busy go to the back, so that the next offer is of others.
-      for (const [no, term] of offered) if (this.#terms.delete(no)) this.#terms.set(no, term);
+    await this.#listener.handOver(count, (no) => this.worker === worker && this.#terms.delete(no) && released.push(no));
+    if (released.length === 0) this.#nextHandOverAt = performance.now() + HAND_OVER_PAUSE_MS;
+    if (this.worker === worker && released.length > 0) {
       this.#released.push(...released);
-      if (released.length > 0) this.#nap.abort();
+      this.#nap.abort();
     }
     this.#handingOver = false;
   }

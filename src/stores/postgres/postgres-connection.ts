@@ -1,18 +1,21 @@
+import { Socket } from 'node:net';
 import type { QueryResult } from 'kysely';
 import pg from 'pg';
 import { systemClock, within } from '../../base/clock.js';
 import { HoldfastError, messageOf } from '../../base/errors.js';
 
 /** SQLSTATE classes of faults that may pass: connection, rollback, resources, shutdown, system; read-only; idle. */
-const PASSING = /^(08|40|53|57P|58|25006|25P03|55P03)/;
+const PASSING = /^(080|40|53|57P|58|25006|25P03|55P03)/;
 
 export function storeError(error: unknown): HoldfastError {
   if (error instanceof HoldfastError) return error;
   const fromServer = error instanceof pg.DatabaseError;
   const code = (error as { code?: string }).code ?? '';
   const message = `PostgreSQL: ${(error as Error).message || code || messageOf(error)}`;
+  // pg could not turn a parameter into text, so it sent nothing.
+  if (error instanceof TypeError) return new HoldfastError('STORE_REJECTED', message);
   // Only an ordinary error from the server proves a rollback. With a lost session the commit may have landed.
-  const inDoubt = !fromServer || error.severity === 'FATAL' || error.severity === 'PANIC' || /^(08|57P)/.test(code);
+  const inDoubt = !fromServer || error.severity === 'FATAL' || error.severity === 'PANIC' || /^(080|57P)/.test(code);
   const details = { databaseCode: code, inDoubt };
   if (code === '53100') return new HoldfastError('STORE_FULL', `${message}. Free some space.`, details);
   return new HoldfastError(inDoubt || PASSING.test(code) ? 'STORE_UNAVAILABLE' : 'STORE_REJECTED', message, details);
@@ -23,17 +26,21 @@ function parseInteger(text: string): number | bigint {
   return Number.isSafeInteger(value) ? value : BigInt(text);
 }
 
-export function clientConfig(url: string, leaseMs: number): pg.ClientConfig {
+/** Each socket is in `sockets` while it is open, so that a close need not wait for a server that has gone silent. */
+export function clientConfig(url: string, leaseMs: number, sockets: Set<Socket>): pg.ClientConfig {
   const types = new pg.TypeOverrides();
   types.setTypeParser(pg.types.builtins.INT8, parseInteger);
   return {
     connectionString: url,
     types,
+    stream: () => {
+      const socket = new Socket().once('close', () => sockets.delete(socket));
+      sockets.add(socket);
+      return socket;
+    },
     fallback_application_name: 'holdfast',
     keepAlive: true,
     connectionTimeoutMillis: leaseMs,
-    // A frozen worker's row locks must be gone before its lease ends, or nobody could take over.
-    idle_in_transaction_session_timeout: Math.floor(leaseMs / 2),
   };
 }
 
@@ -69,3 +76,6 @@ export async function run<Row>(
 export const SERVER_NOW_MS = '(extract(epoch from clock_timestamp()) * 1000)::bigint';
 
 export const CHANNEL = 'holdfast';
+
+/** The `application_name` of a worker's open transactions, by which whoever replaces it can end them. */
+export const TRANSACTION_OF = 'holdfast transaction of ';

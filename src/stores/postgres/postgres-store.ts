@@ -1,4 +1,7 @@
+import type { Socket } from 'node:net';
+import pLimit from 'p-limit';
 import pg from 'pg';
+import { systemClock } from '../../base/clock.js';
 import { SingleFlight } from '../../base/single-flight.js';
 import { HoldfastError } from '../../base/errors.js';
 import type { Batch } from '../batch.js';
@@ -9,9 +12,11 @@ import type { ActorRow, Db } from '../tables.js';
 import { commitStatement } from './commit-statement.js';
 import { dump } from './dump.js';
 import { Membership } from './membership.js';
-import { CHANNEL, clientConfig, run, type Statement, storeError } from './postgres-connection.js';
+import { CHANNEL, clientConfig, run, type Statement, storeError, TRANSACTION_OF } from './postgres-connection.js';
 
-const QUERY_TIMEOUT_MS = 60_000;
+/** A short lease must not cut an operator's long query short. */
+const MIN_QUERY_TIMEOUT_MS = 10_000;
+const GOODBYE_MS = 1000;
 
 const LOAD_FAMILIES = `
   select * from holdfast_actors where id = any($1) union all select * from holdfast_actors where family = any($1)`;
@@ -30,6 +35,8 @@ export class PostgresStore implements Store {
   readonly ownership: Membership;
   readonly db: Db;
   readonly #pool: pg.Pool;
+  readonly #sockets = new Set<Socket>();
+  readonly #oneAtATime = pLimit(1);
   readonly #prepared = new WeakSet<pg.PoolClient>();
   readonly #commitTexts = new Map<string, string>();
   readonly #announcer = new SingleFlight(async () => {
@@ -37,18 +44,21 @@ export class PostgresStore implements Store {
     await this.#query({ text: `notify ${CHANNEL}` }, this.options.leaseMs).catch(() => {});
   });
 
+  #severed = false;
+
   constructor(
     private readonly url: string,
     private readonly options: StoreOptions,
   ) {
-    this.#pool = new pg.Pool({ ...clientConfig(url, options.leaseMs), max: this.lanes + 6 });
+    const config = clientConfig(url, options.leaseMs, this.#sockets);
+    this.#pool = new pg.Pool({ ...config, max: this.lanes + 6 });
     // The pool drops a broken idle connection by itself, and one in use fails its query.
     this.#pool.on('error', () => {});
     this.#pool.on('connect', (client) => client.on('error', () => {}));
-    this.ownership = new Membership(url, this.lanes, options);
+    this.ownership = new Membership(config, this.lanes, options);
     this.db = queryBuilder({
       dialect: 'postgres',
-      query: (text, values) => this.#query({ text, values }, QUERY_TIMEOUT_MS),
+      query: (text, values) => this.#query({ text, values }, Math.max(MIN_QUERY_TIMEOUT_MS, options.leaseMs)),
     });
   }
 
@@ -62,36 +72,41 @@ export class PostgresStore implements Store {
       const { rows } = await run(client, commitStatement(ticket, batch, this.#commitTexts), this.options.leaseMs);
       if (rows.length === 0) throw fenced();
     };
-    await this.#withClient((client) =>
-      prepare
-        ? this.#inTransaction(client, false, (session) => prepare(session).then(() => write(client)))
-        : write(client),
-    );
+    if (!prepare) return this.#withClient(write);
+    await this.#inTransaction(false, (session, client) => prepare(session).then(() => write(client)));
   }
 
   transaction<T>(work: (session: Session) => Promise<T>, options?: { unhurried: boolean }): Promise<T> {
-    return this.#withClient((client) => this.#inTransaction(client, options?.unhurried ?? false, work));
+    return this.#inTransaction(options?.unhurried ?? false, work);
   }
 
-  async #inTransaction<T>(
-    client: pg.PoolClient,
-    unhurried: boolean,
-    work: (session: Session) => Promise<T>,
-  ): Promise<T> {
+  /** They queue here and not at the server, where each of a frozen worker's would take its turn to time out. */
+  #inTransaction<T>(unhurried: boolean, work: (session: Session, client: pg.PoolClient) => Promise<T>): Promise<T> {
     const { leaseMs } = this.options;
-    const query: Session['query'] = (text, values) => run(client, { text, values }, unhurried ? Infinity : leaseMs);
-    const limit = unhurried
-      ? 'idle_in_transaction_session_timeout = 0'
-      : `statement_timeout = ${Math.floor(leaseMs / 2)}`;
-    try {
-      await query(`begin isolation level read committed; ${TAKE_TURN}; set local ${limit}`);
-      const result = await work({ dialect: 'postgres', query });
-      await query('commit');
-      return result;
-    } catch (error) {
-      if (!isInDoubt(error)) await query('rollback');
-      throw error;
-    }
+    const transact = async (client: pg.PoolClient): Promise<T> => {
+      const query: Session['query'] = (text, values) => run(client, { text, values }, unhurried ? Infinity : leaseMs);
+      try {
+        await query(`begin isolation level read committed; ${unhurried ? TAKE_TURN : this.#takeTurnInTime()}`);
+        const result = await work({ dialect: 'postgres', patienceMs: leaseMs / 3, query }, client);
+        await query('commit');
+        return result;
+      } catch (error) {
+        if (!isInDoubt(error)) await query('rollback');
+        throw error;
+      }
+    };
+    return this.#oneAtATime(() => this.#withClient(transact));
+  }
+
+  /** A frozen worker's locks must be gone before its lease ends, or nobody could take over. */
+  #takeTurnInTime(): string {
+    const share = (part: number): number => Math.floor(this.options.leaseMs * part);
+    return `
+      set local application_name = ${pg.escapeLiteral(TRANSACTION_OF + this.ownership.worker)};
+      set local idle_in_transaction_session_timeout = ${share(0.5)};
+      set local lock_timeout = ${share(0.75)};
+      ${TAKE_TURN};
+      set local statement_timeout = ${share(0.5)}`;
   }
 
   #query<Row>(statement: Statement, timeoutMs: number): ReturnType<typeof run<Row>> {
@@ -115,7 +130,7 @@ export class PostgresStore implements Store {
   }
 
   async #connect(): Promise<pg.PoolClient> {
-    if (this.#pool.ending) throw closed();
+    if (this.#pool.ending || this.#severed) throw closed();
     try {
       return await this.#pool.connect();
     } catch (error) {
@@ -132,9 +147,18 @@ export class PostgresStore implements Store {
     return dump(this.url, file);
   }
 
+  sever(): void {
+    this.#severed = true;
+    this.ownership.stopJoining();
+    for (const socket of this.#sockets) socket.destroy();
+  }
+
   async close(): Promise<void> {
+    const cancel = systemClock.after(GOODBYE_MS, () => this.sever());
     await this.#announcer.running;
     await this.ownership.leave();
     await this.#pool.end();
+    await Promise.all([...this.#sockets].map((socket) => new Promise((resolve) => socket.once('close', resolve))));
+    cancel();
   }
 }

@@ -124,6 +124,8 @@ export class SqliteStore implements Store {
 
   announce(): void {}
 
+  sever(): void {}
+
   async backup(file: string): Promise<void> {
     if (this.file === IN_MEMORY) throw new HoldfastError('INVALID_INPUT', 'A store in memory cannot be backed up.');
     await createWholeFile(file, async (draft) => {
