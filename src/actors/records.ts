@@ -137,6 +137,8 @@ export interface View {
   status: ActorStatus;
   condition: ActorCondition;
   cause: Cause | undefined;
+  /** The state value, as JSON. */
+  state: string;
   snapshot: string;
 }
 

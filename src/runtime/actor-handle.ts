@@ -127,8 +127,8 @@ export class ActorHandle<Machine extends AnyStateMachine = any> {
       new HoldfastError(code, `Actor "${this.id}" ${what}${last ? standing(last) : ''}.`, { actorId: this.id });
     const judge = (sighting: Sighting): Answer | undefined => {
       try {
-        last = sighting.snapshot();
-        if (predicate(last as unknown as ActorSnapshot<Machine>)) return { value: last };
+        last = sighting.glance?.() ?? sighting.snapshot();
+        if (predicate(last as unknown as ActorSnapshot<Machine>)) return { value: sighting.snapshot() };
         return last.status === 'active'
           ? undefined
           : { error: failure('WAIT_ENDED', 'finished without reaching what was waited for') };

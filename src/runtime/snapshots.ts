@@ -7,7 +7,7 @@ import {
   type StateValueFrom,
 } from 'xstate';
 import type { Cause, View } from '../actors/records.js';
-import type { Stored } from '../actors/xstate/snapshot.js';
+import { type Stored, withoutChildren } from '../actors/xstate/snapshot.js';
 import { decode, type ReviveRef } from '../base/decode.js';
 import { HoldfastError } from '../base/errors.js';
 import type { ActorStatus } from '../stores/tables.js';
@@ -50,5 +50,15 @@ export function snapshotOfView(view: View, reviveRef: ReviveRef): ActorSnapshot 
     const message = `Actor "${view.id}" ended as ${view.status}, and retention has since dropped all but its id.`;
     throw new HoldfastError('ACTOR_PRUNED', message, { actorId: view.id, status: view.status });
   }
-  return buildSnapshot(decode(view.snapshot, reviveRef) as Stored, view);
+  return buildSnapshot(decode(withoutChildren(view.snapshot), reviveRef) as Stored, view);
+}
+
+const LARGE_CHARS = 2000;
+
+/** For a predicate, which sees every step and mostly asks only for the state: a large context is decoded if it is read. */
+export function glanceAtView(view: View, reviveRef: ReviveRef): ActorSnapshot {
+  if (view.snapshot.length < LARGE_CHARS || view.status !== 'active') return snapshotOfView(view, reviveRef);
+  let whole: ActorSnapshot | undefined;
+  const get = (): unknown => (whole ??= snapshotOfView(view, reviveRef)).context;
+  return Object.defineProperty(buildSnapshot({ value: JSON.parse(view.state) ?? undefined }, view), 'context', { get });
 }

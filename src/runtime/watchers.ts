@@ -12,7 +12,7 @@ import { hasCode } from '../base/errors.js';
 import { inChunks } from '../stores/due-work.js';
 import type { ActorRow, Db } from '../stores/tables.js';
 import { readJournal } from './journal.js';
-import { type ActorSnapshot, buildSnapshot, snapshotOfView } from './snapshots.js';
+import { type ActorSnapshot, buildSnapshot, glanceAtView, snapshotOfView } from './snapshots.js';
 
 /** How often actors that another worker owns are looked at, at the most. */
 const FOLLOW_MS = 20;
@@ -22,6 +22,8 @@ const RETRY_MS = 250;
 export interface Sighting {
   seq: number;
   snapshot(): ActorSnapshot;
+  /** The same, where that is cheaper for one who may not read the context. */
+  glance?(): ActorSnapshot;
   emitted(): AnyEventObject[];
 }
 
@@ -134,6 +136,7 @@ export class Watchers {
     return {
       seq: view.seq,
       snapshot: () => snapshotOfView(view, reviveRef),
+      glance: () => glanceAtView(view, reviveRef),
       emitted: () => (emitted ?? []).map((text) => decode(text, reviveRef) as AnyEventObject),
     };
   }

@@ -7,6 +7,7 @@ function version1(dialect: Dialect): string[] {
   // Byte order on both stores: ids are read by prefix, and pages must come in the same order.
   const id = postgres ? 'text collate "C"' : 'text';
   const serial = postgres ? 'bigint generated always as identity primary key' : 'integer primary key autoincrement';
+  // Not for the journal or the ledger: their rows are long, and appending them touches far fewer pages a commit.
   const clustered = postgres ? '' : 'without rowid';
   // Room on each page lets PostgreSQL update an actor without touching its indexes.
   const roomy = postgres ? 'with (fillfactor = 70)' : '';
@@ -26,10 +27,10 @@ function version1(dialect: Dialect): string[] {
     "create index holdfast_actors_quarantined on holdfast_actors (id) where condition = 'quarantined'",
     `create table holdfast_journal (
       uid ${id} not null, seq bigint not null, at bigint not null, entry text not null,
-      primary key (uid, seq)) ${clustered}`,
+      primary key (uid, seq))`,
     `create table holdfast_effects (
       id ${id} not null primary key, actor_id ${id} not null, status text not null, at bigint not null,
-      body text not null) ${clustered}`,
+      body text not null)`,
     "create index holdfast_effects_open on holdfast_effects (id) where status in ('unknown', 'disputed')",
     `create table holdfast_receipts (
       actor_id ${id} not null, key ${id} not null, digest text not null, changed integer not null, at bigint not null,

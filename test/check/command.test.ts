@@ -1,8 +1,9 @@
-import { cpSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { XMLParser, XMLValidator } from 'fast-xml-parser';
 import { expect, test } from 'vitest';
 import { holdfast, ROOT, run } from '../support/cli.js';
+import { projectWithHoldfast } from '../support/project.js';
 import { tempFolder } from '../support/stores.js';
 
 function file(name: string, text: string) {
@@ -29,12 +30,8 @@ test('it finds the double charge in the example, from the bare machine and from 
 });
 
 test('a saved counterexample is a test that fails until the bug is fixed', async () => {
-  const project = tempFolder();
+  const project = projectWithHoldfast();
   cpSync(join(ROOT, 'examples/double-charge'), project, { recursive: true });
-  mkdirSync(join(project, 'node_modules'));
-  symlinkSync(ROOT, join(project, 'node_modules/holdfast'));
-  for (const name of ['xstate', 'vitest'])
-    symlinkSync(join(ROOT, 'node_modules', name), join(project, 'node_modules', name));
   await holdfast('check', join(project, 'order.model.ts'), '--save-test', join(project, 'order.test.ts'));
   const runTests = () =>
     run(process.execPath, [join(ROOT, 'node_modules/vitest/vitest.mjs'), 'run', '--reporter=json'], { cwd: project });

@@ -6,6 +6,23 @@ import type { EffectKind } from '../records.js';
 
 export type Result = { ok: true; value: unknown } | { ok: false; value: unknown };
 
+/** A signal costs more than the rest of a step, so it is made only for a function that asks for it. */
+class LazyArgs {
+  /** An own property, so that spreading the arguments keeps it. One getter for all, because V8 is slow with one each. */
+  static readonly #signal: PropertyDescriptor & ThisType<LazyArgs> = {
+    enumerable: true,
+    get() {
+      return this.#call.signal;
+    },
+  };
+  readonly #call: Call;
+
+  constructor(call: Call) {
+    this.#call = call;
+    Object.defineProperty(this, 'signal', LazyArgs.#signal);
+  }
+}
+
 /** One call of a user's function, with its abort signal and its deadline. */
 export class Call {
   /** Never rejects. It stays pending past the deadline, because a late result is still evidence. */
@@ -27,14 +44,7 @@ export class Call {
         this.abort(error);
       });
     }
-    // A signal costs more than the rest of a step, so it is made only for a function that asks for it.
-    const signal = (): AbortSignal => (this.#controller ??= new AbortController()).signal;
-    const given = {
-      ...args,
-      get signal() {
-        return signal();
-      },
-    };
+    const given = Object.assign(new LazyArgs(this), args) as unknown as EffectArgs<unknown>;
     const end = (ok: boolean, value: unknown): Result => {
       this.#cancelDeadline?.();
       return { ok, value };
@@ -43,6 +53,10 @@ export class Call {
       (value) => end(true, value),
       (error: unknown) => end(false, error),
     );
+  }
+
+  get signal(): AbortSignal {
+    return (this.#controller ??= new AbortController()).signal;
   }
 
   abort(reason?: unknown): void {

@@ -27,9 +27,9 @@ export function parseWork(row: Pick<ActorRow, 'id' | 'work'>): Work {
 }
 
 export function viewOfRow(row: ActorRow): View {
-  const { id, seq, status, condition, snapshot } = row;
+  const { id, seq, status, condition, state, snapshot } = row;
   const hasCause = condition === 'quarantined' || condition === 'restarting';
-  return { id, seq, status, condition, snapshot, cause: hasCause ? parseWork(row).cause : undefined };
+  return { id, seq, status, condition, state, snapshot, cause: hasCause ? parseWork(row).cause : undefined };
 }
 
 /** One machine or reducer in memory: its row, and what is derived from it. */
@@ -109,8 +109,8 @@ export class Actor {
   }
 
   view(): View {
-    const { id, seq, status, condition, snapshot } = this;
-    return { id, seq, status, condition, snapshot, cause: this.work.cause };
+    const { id, seq, status, condition, state, snapshot } = this;
+    return { id, seq, status, condition, state, snapshot, cause: this.work.cause };
   }
 
   toRow(now: number): ActorRow {

@@ -56,15 +56,24 @@ export function encodeSnapshot(live: Live): string {
   if (stopped.length > 0) stored.stopped = stopped;
   const text = encode(stored, '');
   const children = childrenText(live.children!);
-  return children === '{}' ? text : `${text.slice(0, -1)},"children":${children}}`;
+  return children === '{}' ? text : `${text.slice(0, -1)}\n,"children":${children}}`;
+}
+
+/** For readers outside the family. The one line break in a snapshot is the one before its children. */
+export function withoutChildren(snapshot: string): string {
+  const end = snapshot.indexOf('\n');
+  return end < 0 ? snapshot : `${snapshot.slice(0, end)}}`;
 }
 
 /** XState replaces `children` whenever it changes. So a parent of thousands need not encode them at each step. */
 const encodedChildren = new WeakMap<object, string>();
 
 function childrenText(children: object): string {
-  let text = encodedChildren.get(children);
-  if (text === undefined) encodedChildren.set(children, (text = encode(children, 'children')));
+  const known = encodedChildren.get(children);
+  if (known !== undefined) return known;
+  const text = encode(children, 'children');
+  // A weak entry costs the collector more than a few references cost to encode.
+  if (text.length > 1000) encodedChildren.set(children, text);
   return text;
 }
 

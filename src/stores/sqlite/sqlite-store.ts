@@ -177,6 +177,8 @@ function connect(file: string, access: StoreOptions['access']): Database.Databas
   try {
     // `fullfsync` matters on macOS alone, whose plain fsync leaves data in the drive's cache.
     database.exec('pragma journal_mode = wal; pragma synchronous = full; pragma fullfsync = on');
+    // A longer log lets one checkpoint cover more rewrites of the same pages. It is shrunk again after a large commit.
+    database.exec('pragma wal_autocheckpoint = 8000; pragma journal_size_limit = 67108864');
     return database;
   } catch (error) {
     database.close();

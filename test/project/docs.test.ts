@@ -1,0 +1,108 @@
+import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { expect, test } from 'vitest';
+import { holdfast, ROOT, run } from '../support/cli.js';
+import { projectWithHoldfast, typeCheck } from '../support/project.js';
+
+const PAGES = ['README.md', ...readdirSync(join(ROOT, 'docs')).map((name) => `docs/${name}`)];
+const textOf = (page: string) => readFileSync(join(ROOT, page), 'utf8');
+const blocks = (page: string, language: string) =>
+  [...textOf(page).matchAll(new RegExp(`\`\`\`${language}\n([^]*?)\`\`\``, 'g'))].map(([, code]) => code);
+
+const IMPORTS = `
+  import assert from 'node:assert';
+  import { actors, hold, openRuntime, service, supervisor, transaction, VirtualClock, write } from 'holdfast';
+  import { type AnyActorRef, createMachine, sendTo } from 'xstate';`;
+const BANK =
+  'const bank = { charge: async (..._: unknown[]): Promise<unknown> => 1, findOrFence: async (_: string) => ({}) };';
+const RUN = `
+  const runtime = await openRuntime({ store: ':memory:', machines: [machine], tables: { t: [(db) => db.schema.createTable('stock').addColumn('sku', 'text').addColumn('units', 'integer').execute()] } });
+  const actor = await runtime.start(machine, { id: 'a' });`;
+const invoking = (logic: string) => `
+  const machine = createMachine({ initial: 'a', states: { a: { invoke: { src: ${logic}, input: { account: 1, sku: 'x' }, onDone: 'b' } }, b: { type: 'final' } } });
+  ${RUN} await actor.waitFor(({ status }) => status === 'done');`;
+
+/** Each sample of each page, in order, with what it takes for granted put around it. */
+const PROGRAMS: Record<string, ((sample: string) => string)[]> = {
+  'README.md': [(sample) => `${BANK}\n${sample}`],
+  'docs/api.md': [
+    (sample) =>
+      `${IMPORTS} const machine = createMachine({ types: { events: {} as { type: 'QUOTE'; replyTo: AnyActorRef } }, context: { cents: 5 }, ${sample} }); ${RUN} assert.equal((await actor.ask({ type: 'QUOTE' })).cents, 5);`,
+    (sample) =>
+      `${IMPORTS} const reminder = createMachine({ initial: 'a', states: { a: { after: { 1e8: 'b' } }, b: {} } }); ${sample} assert.equal((await actor.snapshot()).value, 'b');`,
+  ],
+  'docs/effects.md': [
+    (sample) => `${IMPORTS} ${BANK} ${sample} ${invoking('charge')}`,
+    (sample) =>
+      `${IMPORTS} const limited = write<void, { account: number }>({ run() {}, ${sample} }); ${invoking('limited')}`,
+    (sample) =>
+      `${IMPORTS} const machine = createMachine({ initial: 'working', states: { ${sample} } }); ${RUN} await actor.waitFor((s) => s.matches({ working: 'flashing' }));`,
+    (sample) => `${IMPORTS} ${sample} ${invoking('reserve')}`,
+  ],
+  'docs/machines.md': [
+    (sample) =>
+      `${IMPORTS} const store = ':memory:'; const orderV2 = createMachine({ id: 'order', version: '2' }); ${sample}`,
+  ],
+  'docs/supervision.md': [
+    (sample) =>
+      `${IMPORTS} const order = createMachine({ id: 'order' }); const link = { connect: async () => {}, serveUntil: (_: AbortSignal) => new Promise(() => {}) }; ${sample}`,
+  ],
+  'docs/checking.md': [
+    (sample) =>
+      `${sample} import { check } from 'holdfast/check'; if (check(payment).violations.length === 0) throw new Error('missed');`,
+  ],
+  'docs/simulation.md': [
+    (sample) =>
+      `${sample} import { simulate } from 'holdfast/check'; if ((await simulate(shop)).failure) throw new Error('failed');`,
+  ],
+};
+
+test(
+  'every sample of the manual compiles under strict TypeScript, as do the examples, and runs',
+  { timeout: 240_000 },
+  async () => {
+    const project = projectWithHoldfast();
+    cpSync(join(ROOT, 'examples'), join(project, 'examples'), { recursive: true });
+    cpSync(join(ROOT, 'examples/double-charge/order.ts'), join(project, 'order.ts'));
+    const files = PAGES.flatMap((page) => {
+      const samples = blocks(page, 'ts');
+      expect(PROGRAMS[page]?.length ?? 0, page).toBe(samples.length);
+      return samples.map((sample, index) => {
+        const name = `${page.replace(/\W/g, '-')}-${index}.ts`;
+        writeFileSync(join(project, name), `${PROGRAMS[page][index](sample)}\nprocess.exit(0);`);
+        return name;
+      });
+    });
+    expect(await typeCheck(project)).toMatchObject({ stdout: '', code: 0 });
+    for (const name of files)
+      expect(await run(process.execPath, ['--import', 'tsx', name], { cwd: project }), name).toMatchObject({
+        code: 0,
+        stderr: '',
+      });
+  },
+);
+
+test('the output that the manual shows is what the commands print', async () => {
+  expect((await holdfast('demo')).stdout).toBe(blocks('README.md', 'text')[0]);
+  const { stdout } = await holdfast('check', 'examples/double-charge/order.ts', '--matrix');
+  for (const shown of blocks('docs/checking.md', 'text')) expect(stdout).toContain(shown);
+});
+
+test('every link leads to a file and a heading, and every error code is explained', () => {
+  for (const page of PAGES) {
+    for (const [, path, anchor] of textOf(page).matchAll(/\]\((?!https:)([^)#]*)#?([^)]*)\)/g)) {
+      const target = path ? join(dirname(page), path) : page;
+      expect(existsSync(join(ROOT, target)), `${page}: ${path}`).toBe(true);
+      if (!anchor) continue;
+      const anchors = [...textOf(target).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
+        title
+          .toLowerCase()
+          .replace(/[^\w -]/g, '')
+          .replaceAll(' ', '-'),
+      );
+      expect(anchors, page).toContain(anchor);
+    }
+  }
+  for (const [, code] of textOf('src/base/errors.ts').matchAll(/\| '([A-Z_]+)'/g))
+    expect(textOf('docs/errors.md') + textOf('docs/calls.md')).toContain(`\`${code}\``);
+});

@@ -1,0 +1,59 @@
+import { mkdirSync, readFileSync, renameSync, symlinkSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { expect, test } from 'vitest';
+import { ROOT, run } from '../support/cli.js';
+import { tempFolder } from '../support/stores.js';
+
+const manifest = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
+
+/** Unpacks the real tarball beside the declared dependencies and nothing else, which takes no network and no compiler. */
+async function installed() {
+  const project = tempFolder();
+  const packed = await run('npm', ['pack', '--ignore-scripts', '--silent', '--pack-destination', project]);
+  await run('tar', ['xzf', packed.stdout.trim()], { cwd: project });
+  for (const name of Object.keys(manifest.dependencies)) {
+    mkdirSync(dirname(join(project, 'node_modules', name)), { recursive: true });
+    symlinkSync(join(ROOT, 'node_modules', name), join(project, 'node_modules', name));
+  }
+  renameSync(join(project, 'package'), join(project, 'node_modules/holdfast'));
+  return (...args: string[]) => run(process.execPath, args, { cwd: project });
+}
+
+test('the packed package runs its command and every entry point on its declared dependencies', async () => {
+  const node = await installed();
+  const command = join('node_modules/holdfast', manifest.bin.holdfast);
+  expect(JSON.parse((await node(command, 'demo', '--json')).stdout)).toMatchObject({ pbx: { calledTwice: 0 } });
+  expect((await node(command, 'check', 'node_modules/holdfast/examples/double-charge/order.ts')).stdout).toContain(
+    'repeated effect',
+  );
+  const entries = Object.keys(manifest.exports).filter((entry) => !entry.endsWith('.json'));
+  expect(
+    await node('--input-type=module', '-e', entries.map((entry) => `import 'holdfast${entry.slice(1)}';`).join('')),
+  ).toMatchObject({ code: 0, stderr: '' });
+});
+
+test("import 'holdfast' loads only the runtime and the chosen store, and the process ends after close", async () => {
+  const script = join(tempFolder(), 'loads.mjs');
+  writeFileSync(
+    script,
+    `import { Session } from 'node:inspector';
+    const { openRuntime } = await import(${JSON.stringify(join(ROOT, 'dist/index.js'))});
+    await (await openRuntime({ store: ':memory:', machines: [] })).close();
+    const session = new Session();
+    session.connect();
+    session.on('Debugger.scriptParsed', ({ params }) => console.log(params.url));
+    session.post('Debugger.enable');`,
+  );
+  const { stdout, code } = await run(process.execPath, [script]);
+  expect(stdout).toContain('better-sqlite3');
+  expect(
+    stdout.match(
+      /node_modules\/(pg|ari-client|commander|fast-check|jiti)\/|dist\/(cli|check|agent|simulators|machines)\//g,
+    ),
+  ).toBeNull();
+  expect(code).toBe(0);
+});
+
+test('XState is pinned exactly, because the adapter relies on its internals', () => {
+  expect(manifest.dependencies.xstate).toMatch(/^\d+\.\d+\.\d+$/);
+});
