@@ -20,6 +20,7 @@ import {
 import { modelOf } from '../check/model.js';
 import { toTestFile } from '../check/report/test-file.js';
 import { type CheckReport, hasPassed, type Progress } from '../check/results.js';
+import { DEFAULT_SEEDS } from '../check/simulation/simulate.js';
 import type { CheckFlags } from './check.js';
 import { plain, print } from './print.js';
 
@@ -30,37 +31,50 @@ interface Subjects {
 }
 
 export async function runCheck(file: string | undefined, flags: CheckFlags, command: Command): Promise<void> {
-  const { maxStates, saveTest } = flags;
+  const { saveTest } = flags;
   if (saveTest && (!file || existsSync(saveTest))) {
     throw new HoldfastError(
       'INVALID_INPUT',
       '--save-test needs a file to check, and the name of a file that does not exist yet.',
     );
   }
-  // What the checked code prints must not get into the result.
-  const ownConsole = globalThis.console;
-  globalThis.console = new Console(process.stderr);
-  const { models, scenarios } = await findSubjects(file, flags).catch(
-    (error: unknown) => ((globalThis.console = ownConsole), Promise.reject(error)),
-  );
-  const onProgress = progressPrinter();
-  const report: CheckReport = { models: [], simulations: [], matrices: [] };
-  try {
-    const seeds = flags.seeds ?? (flags.seed !== undefined ? 1 : file || flags.only ? 100 : 0);
-    for (const [, model] of models) report.models.push(check(model, { maxStates, onProgress }));
-    for (const [, scenario] of seeds > 0 ? scenarios : [])
-      report.simulations.push(await simulate(scenario, { seeds, firstSeed: flags.seed, onProgress }));
-    for (const [, model] of flags.matrix ? models : []) report.matrices.push(modelMatrix(model));
-    for (const [, scenario] of flags.matrix ? scenarios : [])
-      report.matrices.push(await sweep(scenario, { onProgress }));
-  } finally {
-    globalThis.console = ownConsole;
-    if (process.stderr.isTTY) process.stderr.write(CLEAR_LINE);
-  }
+  const { models, report } = await withConsoleOnStderr(async () => {
+    const subjects = await findSubjects(file, flags);
+    return { models: subjects.models, report: await checkAll(subjects, flags, file !== undefined) };
+  });
   if (flags.junit) await writeFile(flags.junit, toJUnit(report));
   if (saveTest) await saveCounterexamples(file!, saveTest, models, report);
   print(command, report, describeReport);
   if (!hasPassed(report)) process.exitCode = 1;
+}
+
+/** What the checked code prints must not get into the result. */
+async function withConsoleOnStderr<T>(work: () => Promise<T>): Promise<T> {
+  const ownConsole = globalThis.console;
+  globalThis.console = new Console(process.stderr);
+  try {
+    return await work();
+  } finally {
+    globalThis.console = ownConsole;
+    if (process.stderr.isTTY) process.stderr.write(CLEAR_LINE);
+  }
+}
+
+async function checkAll({ models, scenarios }: Subjects, flags: CheckFlags, fromFile: boolean): Promise<CheckReport> {
+  const { maxStates, seed: firstSeed, only, matrix } = flags;
+  const onProgress = progressPrinter();
+  const defaultSeeds = fromFile || only ? DEFAULT_SEEDS : 0;
+  const seeds = flags.seeds ?? (firstSeed === undefined ? defaultSeeds : 1);
+  const report: CheckReport = { models: [], simulations: [], matrices: [] };
+  for (const [, model] of models) {
+    report.models.push(check(model, { maxStates, onProgress }));
+    if (matrix) report.matrices.push(modelMatrix(model));
+  }
+  for (const [, scenario] of scenarios) {
+    if (seeds > 0) report.simulations.push(await simulate(scenario, { seeds, firstSeed, onProgress }));
+    if (matrix) report.matrices.push(await sweep(scenario, { onProgress }));
+  }
+  return report;
 }
 
 async function findSubjects(file: string | undefined, { only }: CheckFlags): Promise<Subjects> {

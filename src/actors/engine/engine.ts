@@ -18,6 +18,7 @@ import { Ref, type RefHost, unreadable } from '../xstate/refs.js';
 import { Callers } from './callers.js';
 import type { Cycle } from './cycle.js';
 import { FamilyCache } from './family-cache.js';
+import { HandOver } from './hand-over.js';
 import { Inbox } from './inbox.js';
 import type { Input } from './input.js';
 import { JobBoard } from './job-board.js';
@@ -30,9 +31,6 @@ import { Runs } from './runs.js';
 import { Sweeper } from './sweeper.js';
 import { Waker } from './waker.js';
 
-const HAND_OVER_MS = 1000;
-/** New effects wait while a partition drains, so only this many do at a time. */
-const MAX_DRAINING = 4;
 const DRAIN_POLL_MS = 5;
 /** The same failure of the store is reported this seldom. */
 const REPORT_EVERY_MS = 10_000;
@@ -78,8 +76,7 @@ export class Engine implements World {
   readonly #waker: Waker;
   readonly #inbox: Inbox;
   readonly #sweeper: Sweeper;
-  /** Partitions on their way to another worker, in which no effect starts. */
-  readonly #leaving = new Set<number>();
+  readonly #handOver: HandOver;
   #started = false;
   #lastFailure = { message: '', at: -Infinity };
 
@@ -94,6 +91,7 @@ export class Engine implements World {
     this.#jobs = new JobBoard(new JobStarter(clock, submit, (id) => this.isRunning(id)));
     // A reconciler that had to disbelieve `not-done` while the run was pending starts over, and so asks at once.
     this.#runs = new Runs(clock, submit, (family, id) => this.#jobs.stop(family.rootId, id));
+    this.#handOver = new HandOver(this.#runs, () => this.#settled());
     this.#limiter = new Limiter(store, clock, submit, newPoller);
     this.#waker = new Waker(store.db, clock, owned, submit, newPoller);
     this.#inbox = new Inbox(store, owned, submit, newPoller);
@@ -162,8 +160,9 @@ export class Engine implements World {
   };
 
   mayDispatch(family: Family): boolean {
-    const leaving = this.#leaving.size > 0 && this.#leaving.has(partitionOf(family.rootId));
-    return !leaving && this.options.supervision.isRunning(machineOf(family));
+    const { leaving } = this.#handOver;
+    if (leaving.size > 0 && leaving.has(partitionOf(family.rootId))) return false;
+    return this.options.supervision.isRunning(machineOf(family));
   }
 
   isRunning(effectId: string): boolean {
@@ -196,7 +195,11 @@ export class Engine implements World {
         this.#mail();
       },
       lost: (partitions) => this.#lost(partitions),
-      handOver: (count, release) => this.#handOver(count, release),
+      handOver: async (count, release) => {
+        this.#lost(await this.#handOver.give(this.#owned(), count, release));
+        // Effects have waited in the partitions that did not come to rest.
+        this.resumeEffects();
+      },
       mail: () => this.#started && this.#mail(),
     });
     await this.#sweeper.sweep(this.#owned(), this.restored ? Busy.waiting : Busy.dispatching);
@@ -232,7 +235,7 @@ export class Engine implements World {
   /** Waits, until `signal` aborts, for these machines' running effects to end and be committed. None may be starting. */
   async drain(machines: (machine: string) => boolean, signal: AbortSignal): Promise<void> {
     const ours = (family: Family): boolean => machines(machineOf(family));
-    await this.#until(signal, Promise.all(this.#lanes.map((lane) => lane.settled())));
+    await this.#until(signal, this.#settled());
     this.#jobs.stopWhere((family, { kind }) => ours(family) && kind !== 'read');
     const running = (): boolean =>
       [...this.#runs.values()].some((run) => !run.expired && ours(run.family)) || this.#jobs.some(ours);
@@ -294,29 +297,8 @@ export class Engine implements World {
     this.options.mail();
   }
 
-  /** A partition moves only when none of its writes is running, so that moving it makes no unknown. */
-  async #handOver(count: number, release: (partition: number) => void): Promise<void> {
-    const settled = (): Promise<unknown> => Promise.all(this.#lanes.map((lane) => lane.settled()));
-    const load = (): number[] => {
-      const runs = Array<number>(PARTITIONS).fill(0);
-      for (const { family } of this.#runs.values()) runs[partitionOf(family.rootId)]!++;
-      return runs;
-    };
-    const atFirst = load();
-    const quietest = this.#owned().sort((a, b) => atFirst[a]! - atFirst[b]!);
-    const idle = quietest.filter((partition) => atFirst[partition] === 0).length;
-    const partitions = quietest.slice(0, Math.min(count, idle || MAX_DRAINING));
-    const resting = (runs = load()): number[] => partitions.filter((partition) => runs[partition] === 0);
-    for (const partition of partitions) this.#leaving.add(partition);
-    await settled();
-    const deadline = AbortSignal.timeout(HAND_OVER_MS);
-    while (resting().length < partitions.length && !deadline.aborted) await sleep(systemClock, DRAIN_POLL_MS);
-    const released = resting();
-    for (const partition of released) release(partition);
-    await settled();
-    this.#lost(released);
-    this.#leaving.clear();
-    if (released.length < partitions.length) this.resumeEffects();
+  #settled(): Promise<unknown> {
+    return Promise.all(this.#lanes.map((lane) => lane.settled()));
   }
 
   #committed({ draft, turns, inputs }: Cycle): void {

@@ -84,34 +84,25 @@ export class JobStarter {
       input: family().decode(effect.input),
       parent: family().ref(effect.actorId),
     };
-    return subscribe(logic, options, {
+    const subscription = subscribe(logic, options, {
       registry: () => family().registry,
       relay,
       ended: ({ status, output, error }) =>
         end(status === 'done' ? { ok: true, value: output } : { ok: false, value: error }),
-      stopping: () => (open = false),
     });
+    return {
+      send: subscription.send,
+      stop() {
+        open = false;
+        subscription.stop();
+      },
+    };
   }
 
   #reconcile(family: Family, { id, actorId, input }: Effect, spec: WriteSpec): Job {
     const stopping = new AbortController();
     const { signal } = stopping;
-    const ask = (): Promise<Result> =>
-      new Promise((resolve) => {
-        const fail = (value: unknown): void => end({ ok: false, value });
-        const abort = (): void => (call.abort(), fail(signal.reason));
-        const end = (result: Result): void => (signal.removeEventListener('abort', abort), resolve(result));
-        if (signal.aborted) return fail(signal.reason);
-        const call = new Call(
-          this.clock,
-          spec.reconcile!,
-          { input: family.decode(input), key: id },
-          spec.timeoutMs,
-          fail,
-        );
-        signal.addEventListener('abort', abort);
-        void call.result.then(end);
-      });
+    const ask = (): Promise<Result> => this.#askOnce(spec, { input: family.decode(input), key: id }, signal);
     const loop = async (): Promise<void> => {
       let last: Finding | undefined;
       for (let tries = 1; !signal.aborted; tries++) {
@@ -131,5 +122,23 @@ export class JobStarter {
     };
     void loop();
     return { stop: () => stopping.abort() };
+  }
+
+  /** Ends at the reconciler's deadline, or when it is stopped, even if the reconciler itself does not. */
+  #askOnce(spec: WriteSpec, args: { input: unknown; key: string }, signal: AbortSignal): Promise<Result> {
+    if (signal.aborted) return Promise.resolve({ ok: false, value: signal.reason });
+    let stop: () => void;
+    const answer = new Promise<Result>((resolve) => {
+      const call = new Call(this.clock, spec.reconcile!, args, spec.timeoutMs, (value) =>
+        resolve({ ok: false, value }),
+      );
+      stop = () => {
+        call.abort();
+        resolve({ ok: false, value: signal.reason });
+      };
+      signal.addEventListener('abort', stop);
+      void call.result.then(resolve);
+    });
+    return answer.finally(() => signal.removeEventListener('abort', stop));
   }
 }

@@ -101,7 +101,7 @@ export class Lane {
   /** Gives how many inputs at the head of the queue may go now. */
   async #putInboxFirst(): Promise<number> {
     this.#behindInbox = false;
-    const complete = await this.parts.readInbox().catch(async (error: unknown) => (await this.#backOff(error), false));
+    const complete = await this.parts.readInbox().catch((error: unknown) => this.#backOff(error));
     this.#behindInbox ||= !complete;
     const mail = this.#queue.filter(({ inbox }) => inbox);
     this.#queue = mail.concat(this.#queue.filter(({ inbox }) => !inbox));

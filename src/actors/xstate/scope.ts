@@ -146,7 +146,6 @@ export interface SubscriptionHooks {
   /** An event for the parent or another actor. */
   relay(target: unknown, event: AnyEventObject): void;
   ended(snapshot: Snapshot<unknown>): void;
-  stopping(): void;
 }
 
 export interface Subscription {
@@ -178,5 +177,5 @@ export function subscribe(
   const created = createActor(logic, { ...options, parent: parent as never });
   const actor = Object.assign(created, { [ADDRESS]: options.address }) as unknown as Inner;
   created.start();
-  return { send: (event) => actor._send(event), stop: () => (hooks.stopping(), actor._stop()) };
+  return { send: (event) => actor._send(event), stop: () => actor._stop() };
 }

@@ -59,7 +59,11 @@ export class Graph {
     const open: number[] = [];
     const CLOSED = 2 ** 31 - 1;
     let count = 0;
-    const enter = (at: number): [number, number] => ((order[at] = low[at] = ++count), open.push(at), [at, 0]);
+    const enter = (at: number): [number, number] => {
+      order[at] = low[at] = ++count;
+      open.push(at);
+      return [at, 0];
+    };
     for (let root = 0; root < this.states.length; root++) {
       if (order[root] !== 0 || !allowed(root)) continue;
       for (const calls = [enter(root)]; calls.length > 0;) {

@@ -297,7 +297,10 @@ export function loseOwner(branch: Branch, how: 'crash' | 'takeover'): void {
     if (how === 'takeover' && (kind === 'write' || kind === 'promise' || kind === 'action'))
       return [{ ...reset, caller: 'frozen' }];
     if (kind === 'reconcile') return [];
-    if (reply) return (choices.notes.push(`${name} has arrived and its reply is not committed`), []);
+    if (reply) {
+      choices.notes.push(`${name} has arrived and its reply is not committed`);
+      return [];
+    }
     const onItsWay = kind !== 'action' && choices.index(2) === 1;
     choices.notes.push(onItsWay ? `${name} is on its way` : `${name} is committed and not sent`);
     if (onItsWay && how === 'crash') choices.faults.push('lateDelivery');

@@ -37,21 +37,26 @@ export class Unknowns implements Instruments {
   /** With `widen`, fields that grow without end become unknown. */
   constructor(private readonly widen: boolean) {
     const target = Object.assign(() => {}, { [inspect.custom]: () => UNKNOWN_MARK });
-    const touch = (): object => ((this.touched = this.used = true), this.value);
+    const touch = <T>(result: T): T => {
+      this.touched = this.used = true;
+      return result;
+    };
     const special: Record<string | symbol, unknown> = {
       [ADDRESS]: UNKNOWN_MARK,
-      [Symbol.toPrimitive]: (hint: string) => (touch(), hint === 'number' ? Number.NaN : UNKNOWN_MARK),
-      [Symbol.iterator]: () => [touch()].values(),
+      [Symbol.toPrimitive]: (hint: string) => touch(hint === 'number' ? Number.NaN : UNKNOWN_MARK),
+      [Symbol.iterator]: () => [touch(this.value)].values(),
       toJSON: () => UNKNOWN_MARK,
       then: undefined,
     };
     this.value = new Proxy(target, {
-      // The codec reads `id` of anything that poses as a reference.
-      get: (_, key) =>
-        key === 'id' ? this.value : Object.hasOwn(special, key) || typeof key === 'symbol' ? special[key] : touch(),
-      apply: touch,
+      get: (_, key) => {
+        // The codec reads `id` of anything that poses as a reference.
+        if (key === 'id') return this.value;
+        return Object.hasOwn(special, key) || typeof key === 'symbol' ? special[key] : touch(this.value);
+      },
+      apply: () => touch(this.value),
       has: (_, key) => key === ADDRESS,
-      ownKeys: () => (touch(), []),
+      ownKeys: () => touch([]),
       set: () => true,
     });
   }
@@ -95,7 +100,13 @@ export class Unknowns implements Instruments {
       const old = args.context as Record<string, unknown>;
       let spawned = false;
       const { spawn } = args as Args & { spawn(...given: unknown[]): unknown };
-      const noting = { ...args, spawn: (...given: unknown[]) => ((spawned = true), spawn(...given)) };
+      const noting = {
+        ...args,
+        spawn(...given: unknown[]): unknown {
+          spawned = true;
+          return spawn(...given);
+        },
+      };
       const { result = {}, tainted } = this.#watch(assigner, noting, params);
       if (spawned || (!tainted && !this.widen)) return result;
       // A second run shows which fields come from the time or from chance.

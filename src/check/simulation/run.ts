@@ -1,14 +1,13 @@
-import { noteOf } from '../../actors/commands.js';
 import { unboundRef } from '../../actors/xstate/refs.js';
 import { VirtualClock } from '../../base/virtual-clock.js';
 import { Inspector } from '../../runtime/inspector.js';
 import { migrate } from '../../stores/migrate.js';
-import { SqliteStore } from '../../stores/sqlite/sqlite-store.js';
 import type { MatrixCell } from '../results.js';
 import type { Scenario } from '../scenario.js';
 import { describeStanding } from '../search/describe.js';
 import type { Fault, Operation, Plan } from './faults.js';
-import { Life, type Stage } from './life.js';
+import type { Stage } from './life.js';
+import { Process } from './process.js';
 
 export interface RunResult extends Omit<MatrixCell, 'operation' | 'point' | 'fault'> {
   /** All that happened, with virtual times. The same plan gives the same trace. */
@@ -16,16 +15,8 @@ export interface RunResult extends Omit<MatrixCell, 'operation' | 'point' | 'fau
   operations: Operation[];
 }
 
-interface Process {
-  name: string;
-  store: SqliteStore;
-  lives: Life[];
-  returned: boolean;
-}
-
 /** A run that takes more operations than this is going round in circles. */
 const MAX_OPERATIONS = 20_000;
-const RESTART_AFTER_FAILURE_MS = 1000;
 /** After it has converged a run goes on this long, in case something is still to come. */
 const AFTERMATH_MS = 1000;
 const SLICE_MS = 250;
@@ -51,25 +42,30 @@ export class Run {
     private readonly plan: Plan,
   ) {
     this.#world = scenario.world({ clock: this.#clock });
-    const options = { access: 'own', hosts: true, leaseMs: 0, newId: this.#newId, report: () => {} } as const;
-    this.#processes = Object.keys(scenario.processes).map((name) => ({
-      name,
-      store: new SqliteStore(':memory:', options),
-      lives: [],
-      returned: false,
-    }));
+    const stage: Omit<Stage, 'restart'> = {
+      clock: this.#clock,
+      newId: this.#newId,
+      latencyMs: () => plan.latenciesMs[this.#latencies++ % plan.latenciesMs.length]!,
+      operation: (point, faults) => this.#operation(point, faults),
+      arrived: () => this.#checkAlways(),
+      later: (delayMs, work) => this.#later(delayMs, work),
+      note: (line) => this.#note(line),
+      violated: (property) => this.#violated(property),
+    };
+    this.#processes = Object.entries(scenario.processes).map(
+      ([name, program]) => new Process(name, program, this.#world, stage),
+    );
   }
 
   async finish(): Promise<RunResult> {
     try {
       for (const process of this.#processes) await migrate(process.store, {}, this.#newId);
-      for (const process of this.#processes) this.#start(process);
+      for (const process of this.#processes) process.start();
       await this.#converge();
       return { ...(await this.#takeStock()), trace: this.#trace, operations: this.#operations };
     } finally {
       this.#over = true;
-      await Promise.all(this.#processes.flatMap(({ lives }) => lives.map((life) => life.kill())));
-      await Promise.all(this.#processes.map(({ store }) => store.close()));
+      await Promise.all(this.#processes.map((process) => process.end()));
     }
   }
 
@@ -118,41 +114,12 @@ export class Run {
     const ofWorld = this.scenario.faults[injection.fault];
     if (!ofWorld) return { fault: injection.fault as Fault, delayMs: injection.delayMs };
     const heal = ofWorld(this.#world);
-    if (heal) this.#later(injection.delayMs, () => (this.#note(`${injection.fault} ends`), heal()));
+    if (!heal) return undefined;
+    this.#later(injection.delayMs, () => {
+      this.#note(`${injection.fault} ends`);
+      heal();
+    });
     return undefined;
-  }
-
-  #start(process: Process): void {
-    const stage: Stage = {
-      clock: this.#clock,
-      newId: this.#newId,
-      latencyMs: () => this.plan.latenciesMs[this.#latencies++ % this.plan.latenciesMs.length]!,
-      operation: (point, faults) => this.#operation(point, faults),
-      arrived: () => this.#checkAlways(),
-      later: (delayMs, work) => this.#later(delayMs, work),
-      note: (line) => this.#note(line),
-      violated: (property) => this.#violated(property),
-      restart: (delayMs) => this.#later(delayMs, () => this.#start(process)),
-    };
-    const earlier = [...process.lives];
-    const life = new Life(process.name, process.store, stage, () => earlier.forEach((old) => (old.replaced = true)));
-    process.lives.push(life);
-    process.returned = false;
-    this.#note(`${process.name} starts`);
-    const ended = (failure?: { error: unknown }): void => {
-      if (!life.current) return;
-      this.#note(failure ? `${process.name} fails: ${noteOf(failure.error)}` : `${process.name} returns`);
-      process.returned = !failure;
-      if (!failure) return;
-      void life.kill();
-      // Not through `later`: a program that keeps failing by itself must run out of time.
-      this.#clock.after(RESTART_AFTER_FAILURE_MS, () => this.#start(process));
-    };
-    const running = async (): Promise<unknown> => this.scenario.processes[process.name]!(life.args(this.#world));
-    running().then(
-      () => ended(),
-      (error: unknown) => ended({ error }),
-    );
   }
 
   #stores(): Record<string, Inspector> {

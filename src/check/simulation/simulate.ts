@@ -20,8 +20,10 @@ export interface SimulateOptions {
   onProgress?(progress: Progress): void;
 }
 
+export const DEFAULT_SEEDS = 100;
+
 const optionsSchema = z.strictObject({
-  seeds: z.int().positive().default(100),
+  seeds: z.int().positive().default(DEFAULT_SEEDS),
   firstSeed: z.int32().default(1),
   onProgress: callback<NonNullable<SimulateOptions['onProgress']>>().optional(),
 });

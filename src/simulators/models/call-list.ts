@@ -33,7 +33,10 @@ function through({ world, network, signal, clock }: ProcessArgs<CallListWorld>):
     signal.addEventListener('abort', hangUp);
     return {
       ping: connection.ping,
-      close: () => (signal.removeEventListener('abort', hangUp), connection.close()),
+      close() {
+        signal.removeEventListener('abort', hangUp);
+        return connection.close();
+      },
       request: (operation, parameters, stop) => {
         const times = world.sentAt.get(parameters.channelId) ?? { first: clock.now() };
         world.sentAt.set(parameters.channelId, operation === 'channels.dial' ? { ...times, dial: clock.now() } : times);
@@ -82,8 +85,14 @@ export const callListScenario: Scenario<CallListWorld> = defineScenario<CallList
   faults: {
     'event socket cut': ({ faults }) => faults.cutSockets(),
     'event socket silent': ({ faults }) => faults.silenceSockets(),
-    partition: ({ faults }) => (faults.partition(true), () => faults.partition(false)),
-    'PBX killed': ({ pbx }) => (pbx.kill(), () => pbx.start()),
+    partition({ faults }) {
+      faults.partition(true);
+      return () => faults.partition(false);
+    },
+    'PBX killed'({ pbx }) {
+      pbx.kill();
+      return () => pbx.start();
+    },
   },
   always: {
     'no dial leaves after its permit has expired': ({ sentAt }) =>

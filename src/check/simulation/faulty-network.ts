@@ -1,0 +1,50 @@
+import { sleep } from '../../base/clock.js';
+import type { Network } from '../scenario.js';
+import { CALL_FAULTS } from './faults.js';
+import type { Life } from './life.js';
+
+/** The network as one life of a process has it. */
+export function networkOf(life: Life): Network {
+  return {
+    listener(listen) {
+      return (...args) => life.whenAwake(() => listen(...args));
+    },
+    call: (name, arrive, options) => call(life, name, arrive, options?.repeatable ?? false),
+  };
+}
+
+async function call<Reply>(
+  life: Life,
+  name: string,
+  arrive: () => Reply | PromiseLike<Reply>,
+  repeatable: boolean,
+): Promise<Reply> {
+  const { stage } = life;
+  const deliver = async (): Promise<PromiseSettledResult<Reply>> => {
+    const [reply] = await Promise.allSettled([new Promise<Reply>((resolve) => resolve(arrive()))]);
+    stage.arrived();
+    return reply;
+  };
+  await life.awake();
+  const { fault, delayMs } = life.operation(name, repeatable ? [...CALL_FAULTS, 'duplicate'] : CALL_FAULTS);
+  await life.awake();
+
+  const isLate = fault === 'late delivery' || fault === 'crash, late delivery';
+  if (isLate || fault === 'duplicate') {
+    stage.later(delayMs, () => {
+      stage.note(`${name} arrives late`);
+      void deliver();
+    });
+  }
+  if (fault === 'crash, late delivery') life.crash(delayMs / 2);
+  await sleep(stage.clock, stage.latencyMs());
+  const reply = isLate || fault === 'lost request' ? undefined : await deliver();
+
+  if (fault === 'crash after') life.crash(delayMs);
+  if (fault === 'slow reply') await new Promise<void>((resolve) => stage.later(delayMs, resolve));
+  await sleep(stage.clock, stage.latencyMs());
+  await life.awake();
+  if (!reply || fault === 'lost reply') throw new Error(`Simulated: no reply to ${name}.`);
+  if (reply.status === 'rejected') throw reply.reason;
+  return reply.value;
+}
