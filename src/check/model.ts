@@ -109,7 +109,7 @@ export interface ModelOptions<World> {
   /** By the name of the source, or else the id of the invoke. An effect that is left out succeeds or fails. */
   effects?: Record<string, EffectModel<World> | EffectModel<World>['run']>;
   /** Plain actions that touch the world, by name. The machine's own are never called. */
-  actions?: Record<string, (args: WorldArgs<World> & { actorId: string }) => void>;
+  actions?: Record<string, (args: WorldArgs<World> & { actorId: string; params: Untyped }) => void>;
   /** What the world does by itself. Each can happen whenever it would change something, and in the end it does. */
   environment?: Record<string, (args: WorldArgs<World>) => unknown>;
   faults?: Partial<Budgets> & Record<string, number>;
@@ -123,6 +123,8 @@ export interface ModelOptions<World> {
   sometimes?: Record<string, Property<World>>;
   /** Built-in checks to leave out, such as `dead end`, or `unreachable state: order.lost` for one finding. */
   ignore?: string[];
+  /** Treat context fields that keep growing, or come from the time or from chance, as unknown. A bare machine is checked so. */
+  widen?: boolean;
 }
 
 const named = <Value extends z.ZodType>(value: Value): z.ZodDefault<z.ZodRecord<z.ZodString, Value>> =>
@@ -168,6 +170,7 @@ const schema = z.strictObject({
   eventually: named(callback()),
   sometimes: named(callback()),
   ignore: z.array(z.string()).default([]),
+  widen: z.boolean().default(false),
 });
 
 export interface Model<World = Untyped> extends Required<Omit<ModelOptions<World>, 'actors' | 'effects' | 'faults'>> {
@@ -191,7 +194,7 @@ export function defineModel<World = Record<string, never>>(
 
 /** One actor of the machine, with nothing known of its input, its events' fields or its effects' results. */
 export function modelOf(machine: AnyStateMachine): Model {
-  return defineModel({ name: machine.id, actors: { [machine.id]: { machine } } });
+  return defineModel({ name: machine.id, actors: { [machine.id]: { machine } }, widen: true });
 }
 
 export function isIgnored(ignore: string[], finding: string): boolean {

@@ -64,8 +64,10 @@ export interface SimulationResult {
   /** How often each fault was injected. */
   faults: Record<string, number>;
   effects: MatrixCell['effects'];
-  /** The failing seed's run, shrunk to as few and as early faults as still fail. */
-  failure?: { seed: number; violations: string[]; trace: string[] };
+  /** The run, if there was just one seed. */
+  trace?: string[];
+  /** The failing seed's run, shrunk to as few and as early faults as still fail. With no seed, it fails without any fault. */
+  failure?: { seed?: number; violations: string[]; trace: string[] };
 }
 
 /** All that one run of `holdfast check` found. */

@@ -13,7 +13,12 @@ export async function loadModule(file: string): Promise<Record<string, unknown>>
   if (!statSync(file, { throwIfNoEntry: false })?.isFile())
     throw new HoldfastError('INVALID_INPUT', `There is no file ${file}.`);
   const virtualModules = { xstate, holdfast, 'holdfast/check': check, 'holdfast/machines': machines };
-  const jiti = createJiti(import.meta.url, { virtualModules, fsCache: false, interopDefault: false });
+  const jiti = createJiti(resolve(file), {
+    virtualModules,
+    tsconfigPaths: true,
+    fsCache: false,
+    interopDefault: false,
+  });
   // Read here, so that jiti compiles it even if Node could import it as it is, and so resolves its imports.
   const source = await readFile(file, 'utf8');
   try {

@@ -82,9 +82,11 @@ async function findSubjects(file: string | undefined, { only }: CheckFlags): Pro
     ? await (await import('./load-module.js')).loadModule(file)
     : await import('../simulators/models/index.js');
   // A thing that is exported under two names is checked once.
-  const exported = [...new Map(Object.entries(module).map(([name, value]) => [value as unknown, name]))].map(
-    ([value, name]) => [name, value] as const,
-  );
+  const exported = [
+    ...new Map(
+      Object.entries(isMachine(module) ? { default: module } : module).map(([name, value]) => [value as unknown, name]),
+    ),
+  ].map(([value, name]) => [name, value] as const);
   const ofType = <T>(type: string): [string, T][] =>
     exported.filter(([, value]) => (value as Model | null)?.type === type) as [string, T][];
   const all: Subjects = { models: ofType('holdfast.model'), scenarios: ofType('holdfast.scenario') };

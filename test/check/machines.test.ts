@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { hold, read, transaction, write } from 'holdfast';
 import { check } from 'holdfast/check';
 import { describe, expect, test } from 'vitest';
@@ -12,6 +13,7 @@ import {
   not,
   sendParent,
   setup,
+  spawnChild,
 } from 'xstate';
 
 const forbidden = () => expect.unreachable('The checker must call no effect or action.');
@@ -89,6 +91,41 @@ describe('a bare machine is found to have', () => {
     };
     const model = { id: 'm', initial: 'paying', states };
     expect(findings(model)).toEqual(['repeated effect: charge']);
+  });
+
+  test.each([
+    ['a random id', { entry: assign({ id: () => randomUUID() }) }, ({ context }: any) => ({ id: context.id })],
+    ['the time', {}, () => ({ at: new Date().toISOString().slice(0, 19) })],
+  ])('a write whose retry after a pause has %s in its input, and so does not join it', (_, more, input) => {
+    const retrying = (input: unknown) => ({
+      context: {},
+      initial: 'paying',
+      states: {
+        paying: { ...more, invoke: { src: 'charge', input, onDone: 'end', onError: 'end' }, after: { 5000: 'pause' } },
+        pause: { after: { 1000: 'paying' } },
+        end: final,
+      },
+    });
+    expect(findings(retrying(input))).toEqual(['repeated effect: charge']);
+    expect(findings(retrying({ cents: 500 }))).toEqual([]);
+  });
+
+  test('a plain promise that is tried again after an error, which may be a lost reply', () => {
+    const invoke = { src: 'post', onDone: 'end', onError: { target: 'posting', reenter: true } };
+    const config = { initial: 'posting', states: { posting: { invoke }, end: final } };
+    expect(findings(config, { actors: { post: fromPromise(forbidden) } })).toEqual(['repeated effect: post']);
+    expect(findings(config, { actors: { post: read(forbidden) } })).toEqual([]);
+  });
+
+  test('a dead end behind a flag that was computed from an event', () => {
+    const flag = assign({ large: ({ event }: any) => event.cents > 100 });
+    const states = {
+      open: { on: { PAY: { target: 'judging', actions: flag } } },
+      judging: { always: [{ guard: ({ context }: any) => context.large, target: 'stuck' }, 'end'] },
+      stuck: {},
+      end: final,
+    };
+    expect(findings({ context: { large: false }, initial: 'open', states })).toEqual(['dead end: stuck']);
   });
 
   test('a plain promise that a timeout starts again', () => {
@@ -197,6 +234,34 @@ describe('nothing is found in a sound machine', () => {
       },
     };
     expect(findings(config)).toEqual([]);
+  });
+
+  test('that polls until a deadline on the clock', () => {
+    const states = {
+      waiting: {
+        after: {
+          1000: [{ guard: ({ context }: any) => Date.now() > context.until, target: 'end' }, { target: 'again' }],
+        },
+      },
+      again: { always: 'waiting' },
+      end: final,
+    };
+    expect(findings({ context: () => ({ until: Date.now() + 3_600_000 }), initial: 'waiting', states })).toEqual([]);
+  });
+
+  test('that starts a child with a write for each event', () => {
+    const job = setup({ actors: { charge } }).createMachine({
+      initial: 'paying',
+      states: { paying: paying(), paid: final, failed: final },
+    } as any);
+    const start = { actions: spawnChild('job') };
+    const states = {
+      none: { on: { JOB: { ...start, target: 'one' } } },
+      one: { on: { JOB: { ...start, target: 'two' } } },
+      two: { on: { END: 'end' } },
+      end: final,
+    };
+    expect(findings({ initial: 'none', states }, { actors: { job } })).toEqual([]);
   });
 
   test('with a lock, a transaction, a subscription, parallel and history states, and a child', () => {

@@ -279,3 +279,23 @@ test.each([
     ),
   ).toThrow(reason);
 });
+
+test("a model's counters keep their values, however far they count", () => {
+  const machine = createMachine({
+    id: 'm',
+    context: { count: 0 },
+    on: {
+      ADD: {
+        guard: ({ context }) => context.count < 9,
+        actions: assign({ count: ({ context }) => context.count + 1 }),
+      },
+    },
+  });
+  const model = defineModel({
+    name: 'counter',
+    actors: { m: { machine } },
+    always: { 'below nine': ({ actors }) => (actors.m?.context.count ?? 0) < 9 },
+    ignore: ['dead end'],
+  });
+  expect(check(model).violations.map(({ property }) => property)).toEqual([expect.stringContaining('below nine')]);
+});

@@ -95,3 +95,10 @@ test('each process has a store of its own, and crashes alone', async () => {
   expect(lives.north).toBeLessThanOrEqual(1 + cells.length + restarts);
   expect(lives.north).toBeGreaterThan(1 + cells.length);
 });
+
+test('a scenario that fails without any fault is reported before any seed is run', async () => {
+  const result = await simulate(
+    defineScenario({ ...shop, always: { 'nobody pays': ({ charges }) => charges.length === 0 } }),
+  );
+  expect(result).toMatchObject({ seeds: 0, failure: { violations: ['nobody pays'] } });
+});

@@ -26,7 +26,7 @@ export interface World {
 
 /** What leaves the actors. None of it happens before the commit. */
 export type Output =
-  | { type: 'action'; family: Family; actor: Actor; snapshot: Live; name: string; run: () => unknown }
+  | { type: 'action'; family: Family; actor: Actor; snapshot: Live; name: string; params: unknown; run: () => unknown }
   | {
       type: 'dispatch';
       family: Family;

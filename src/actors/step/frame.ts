@@ -64,7 +64,7 @@ export class Frame {
       action: (action) => turn.checked(() => this.#take(action)),
       defer: (work) => void this.deferred.push(work),
       emit: (emitted) => turn.checked(() => this.#emit(emitted)),
-      log: (...values) => this.#afterCommit('log', () => console.log(...values)),
+      log: (...values) => this.#afterCommit('log', undefined, () => console.log(...values)),
       stopChild: (child) => this.#stopChild(child),
     });
   }
@@ -91,16 +91,24 @@ export class Frame {
   #execute({ type, exec, info, params }: Action): void {
     if (type === 'xstate.stopChild') this.#stopChild(params);
     else if (BUILT_IN.has(type)) exec!(info, params);
-    else if (exec) this.#afterCommit(type, () => exec(info, params));
+    else if (exec) this.#afterCommit(type, params, () => exec(info, params));
   }
 
   #emit(event: AnyEventObject): void {
     this.emitted.push(encode(event, 'emitted'));
   }
 
-  #afterCommit(name: string, run: () => unknown): void {
+  #afterCommit(name: string, params: unknown, run: () => unknown): void {
     const { family, draft } = this.turn;
-    const output: Output = { type: 'action', family, actor: this.actor, snapshot: this.before ?? this.live, name, run };
+    const output: Output = {
+      type: 'action',
+      family,
+      actor: this.actor,
+      snapshot: this.before ?? this.live,
+      name,
+      params,
+      run,
+    };
     (this.before ? this.actions : draft.outputs).push(output);
   }
 

@@ -20,11 +20,14 @@ export type UserFunction<Result> = (args: Args, params?: unknown) => Result;
 export interface Instruments {
   entered(machine: AnyStateMachine, state: StateNode): void;
   guard(guard: UserFunction<boolean>): UserFunction<boolean>;
-  /** `assigner` gives some fields of the context. */
-  assigner(assigner: UserFunction<object>): UserFunction<object>;
+  /** `assigner` gives some fields of the context, or just the one that is named. */
+  assigner(assigner: UserFunction<object>, key: string | undefined): UserFunction<object>;
+  /** The input of an invoke. */
+  input(input: UserFunction<unknown>): UserFunction<unknown>;
   delay(delay: UserFunction<number>): UserFunction<number>;
 }
 
+type Collect = (args: { enqueue(action: unknown): void; check(guard: unknown): boolean }, params: unknown) => void;
 type Transition = { guard?: unknown; actions: readonly unknown[]; target?: readonly StateNode[] };
 
 export function transitionsOf(state: StateNode): Transition[] {
@@ -73,6 +76,8 @@ export class Instrumenter {
       });
     }
     for (const invoke of state.invoke) {
+      if (typeof invoke.input === 'function')
+        Object.assign(invoke, { input: this.instruments.input(invoke.input as never) });
       // An inline source is read from the config, which the copy shares. So an inline child machine gets a name.
       const logic = namedSource(copy, invoke.src as string);
       if (!isMachine(logic) || !(invoke.src as string).startsWith('xstate.invoke.')) continue;
@@ -93,18 +98,31 @@ export class Instrumenter {
   };
 
   readonly #action = (action: unknown): unknown => {
-    const assignment = (action as { assignment?: unknown } | undefined)?.assignment;
-    if (typeof action !== 'function' || assignment === undefined) return action;
-    if (typeof assignment === 'function') return assign(this.instruments.assigner(assignment as never) as never);
-    const assigners = Object.entries(assignment as object).map(([key, value]) =>
-      this.instruments.assigner((args, params) => ({
-        [key]: typeof value === 'function' ? value(args, params) : value,
-      })),
-    );
-    const all: UserFunction<object> = (args, params) =>
-      Object.assign({}, ...assigners.map((each) => each(args, params)));
-    return assign(all as never);
+    if (typeof action !== 'function') return action;
+    const { assignment, collect } = action as { assignment?: object; collect?: Collect };
+    if (collect) return enqueueActions(this.#collect(collect) as never);
+    return assignment === undefined ? action : assign(this.#assignment(assignment) as never);
   };
+
+  #assignment(assignment: object): UserFunction<object> {
+    if (typeof assignment === 'function') return this.instruments.assigner(assignment as never, undefined);
+    const assigners = Object.entries(assignment).map(([key, value]) =>
+      this.instruments.assigner(
+        (args, params) => ({ [key]: typeof value === 'function' ? value(args, params) : value }),
+        key,
+      ),
+    );
+    return (args, params) => Object.assign({}, ...assigners.map((each) => each(args, params)));
+  }
+
+  /** `enqueueActions` makes its guards and assigners only when it runs. */
+  #collect(collect: Collect): Collect {
+    return ({ enqueue, check, ...rest }, params) => {
+      const queue = (action: unknown): void => enqueue(this.#action(action));
+      const watched = Object.assign(queue, enqueue, { assign: (assignment: never) => queue(assign(assignment)) });
+      collect({ ...rest, enqueue: watched, check: (guard) => check(this.#guard(guard)) }, params);
+    };
+  }
 }
 
 /** The ids of the states that some chain of transitions leads to, whatever their guards say. */
@@ -123,17 +141,36 @@ export function connectedStates(machine: AnyStateMachine): Set<string> {
   return new Set([...found].map(({ id }) => id));
 }
 
-/** The types of the events from outside that the machine has a transition for. A wildcard stands for one that matches. */
-export function acceptedEvents(machine: AnyStateMachine): string[] {
-  const types = machine.events.map((type: string) => type.replace('*', 'any'));
-  return types.filter((type: string) => !/^(xstate|effect)\./.test(type));
+const isOutside = (type: string): boolean => !/^(xstate|effect)\./.test(type);
+
+/** The types of the events from outside that the machine has a transition for. A wildcard may be there to forward its children's. */
+export function acceptedEvents(machine: AnyStateMachine, wildcard: string): string[] {
+  const own: string[] = machine.events.filter(isOutside);
+  const forwarded = own.some((type) => type.includes('*'))
+    ? childMachines(machine).flatMap(({ events }) => events as string[])
+    : [];
+  return [...new Set([...own, ...forwarded.filter(isOutside)].map((type) => type.replace('*', wildcard)))];
+}
+
+/** Whether the machine has a transition for just this type of event. */
+export function awaits(machine: AnyStateMachine, type: string): boolean {
+  return machine.events.includes(type);
+}
+
+export function canFinish(state: StateNode): boolean {
+  const children = (Object.values(state.states) as StateNode[]).filter(({ type }) => type !== 'history');
+  return state.type === 'parallel' ? children.every(canFinish) : children.some(({ type }) => type === 'final');
+}
+
+/** The sources that the machine invokes by name, and does not have. */
+export function missingSources(machine: AnyStateMachine): string[] {
+  const sources = [...statesOf(machine).values()].flatMap(({ invoke }) => invoke.map(({ src }) => src as string));
+  return sources.filter((src) => !namedSource(machine, src));
 }
 
 /** Whether the machine listens for any event from outside while it is in this state. */
 export function hasTransitions(machine: AnyStateMachine, value: StateValue): boolean {
-  return getStateNodes(machine.root, value).some((state) =>
-    state.ownEvents.some((type: string) => !/^(xstate|effect)\./.test(type)),
-  );
+  return getStateNodes(machine.root, value).some((state) => state.ownEvents.some(isOutside));
 }
 
 /** The machines that this one names in its `setup` or invokes inline. */

@@ -26,7 +26,10 @@ function simulationCases({ seeds, failure }: SimulationResult): Case[] {
   return [
     {
       name: `${seeds} seeds`,
-      failure: failure && { message: `Seed ${failure.seed}: ${failure.violations.join('; ')}`, lines: failure.trace },
+      failure: failure && {
+        message: `Seed ${failure.seed ?? 'none'}: ${failure.violations.join('; ')}`,
+        lines: failure.trace,
+      },
     },
   ];
 }

@@ -16,11 +16,13 @@ export function toTestFile(importPath: string, found: Replayable[]): string {
       ...steps.map(({ label }) => `    ${quote(label)},`),
       '  ];',
       `  expect(replay(checked[${quote(exportName)}], { property: ${quote(property)}, steps }).reproduced).toBe(false);`,
+      // The same bug may be there by other steps.
+      `  expect(check(checked[${quote(exportName)}]).violations.map(({ property }) => property)).not.toContain(${quote(property)});`,
       '});',
     ].join('\n'),
   );
   const imports = [
-    "import { replay } from 'holdfast/check';",
+    "import { check, replay } from 'holdfast/check';",
     "import { expect, test } from 'vitest';",
     `import * as checked from ${quote(importPath)};`,
   ];

@@ -39,17 +39,25 @@ function describeUnknowns({ total, wereUnknown, endUnknown }: MatrixCell['effect
   return `Of ${count(total)} effects, ${share(wereUnknown)} became unknown and ${share(endUnknown)} ended unknown.`;
 }
 
-function describeSimulation({ name, seeds, faults, effects, failure }: SimulationResult): string[] {
+const MAX_TRACE_LINES = 200;
+
+function shortened(trace: string[]): string[] {
+  const excess = trace.length - MAX_TRACE_LINES;
+  return excess > 0
+    ? trace.toSpliced(MAX_TRACE_LINES / 2, excess, `(${count(excess)} more lines; --json has them all)`)
+    : trace;
+}
+
+function describeSimulation({ name, seeds, faults, effects, failure, trace = [] }: SimulationResult): string[] {
   const injected = Object.values(faults).reduce((sum, each) => sum + each, 0);
-  const head = `${name}: ${count(seeds)} seed${seeds > 1 ? 's' : ''}, ${count(injected)} faults, ${failure ? `seed ${failure.seed} failed` : 'no violation'}`;
-  const failed = failure
-    ? [
-        '',
-        `FAILED ${failure.violations.join('; ')}`,
-        ...indent([`Run it again with --seed ${failure.seed}. Shrunk:`, ...failure.trace]),
-      ]
-    : [];
-  return [head, ...indent([describeUnknowns(effects), ...failed])];
+  const head = `${name}: ${count(seeds)} seed${seeds === 1 ? '' : 's'}, ${count(injected)} faults`;
+  if (!failure) return [`${head}, no violation`, ...indent([describeUnknowns(effects), ...shortened(trace)])];
+  const { seed, violations } = failure;
+  const how = seed === undefined ? 'It fails without any fault:' : `Run it again with --seed ${seed}. Shrunk:`;
+  return [
+    `${head}, 1 failure`,
+    ...indent(['', `FAILED ${violations.join('; ')}`, ...indent([how, ...shortened(failure.trace)])]),
+  ];
 }
 
 export function describeCell({ actors, received, effects, violations }: MatrixCell): string {

@@ -9,27 +9,30 @@ import { HoldfastError, Refused } from '../../base/errors.js';
 import type { EffectArgs, Model, WorldArgs } from '../model.js';
 import { Abandoned, type Choices, eachWay } from './choices.js';
 import type { Interner, Local, Reply, Request, Shared } from './state.js';
-import type { Commit, Finding, OpenEffect, StepInput, Stepper } from './stepper.js';
-import { UNKNOWN_MARK, type Unknowns } from './unknowns.js';
+import { type Commit, type Finding, type OpenEffect, repeatedEffect, type StepInput, type Stepper } from './stepper.js';
+import type { Guesser } from './guesser.js';
+import { UNKNOWN_MARK } from './unknown-values.js';
 
 export interface Tables {
   model: Model;
   stepper: Stepper;
-  unknowns: Unknowns;
+  guesser: Guesser;
   locals: Interner<Local>;
   shareds: Interner<Shared>;
   /** The names of the model's effects and actions that some machine has used. */
   used: Set<string>;
+  /** What a reader of the result should know, and what keeps the search from being complete. */
+  caveats: Set<string>;
+  gaps: Set<string>;
   /** The commits that a step leads to, for steps that read nothing of the world. */
   commits: Map<string, { commit: Commit; notes: string[] }[]>;
 }
 
-export function decodeValue({ unknowns }: Tables, text: string): unknown {
-  return decode(text, (address) => (address === UNKNOWN_MARK ? unknowns.value : unboundRef(address)));
+export function decodeValue({ guesser }: Tables, text: string): unknown {
+  return decode(text, (address) => guesser.values.all.get(address) ?? unboundRef(address));
 }
 
 export function sendCommand(actorId: string, event: AnyEventObject, key?: string): Command {
-  encodeOutsideEvent(event);
   return { type: 'send', actorId, event: encodeCanonical(event, 'event'), key, digest: key && digest(event, 'event') };
 }
 
@@ -43,6 +46,7 @@ export class Branch {
   readonly posts: Command[] = [];
   readonly sent: Command[] = [];
   readonly findings: Finding[] = [];
+  readonly timersSet: string[] = [];
   /** The names of the writes that a receiver applied, that were dispatched, and that became unknown. */
   readonly counts = { applied: [] as string[], dispatched: 0, unknown: 0 };
   #world: { value: unknown } | undefined;
@@ -73,6 +77,7 @@ export class Branch {
     const send: WorldArgs<unknown>['send'] = (actorId, event, options) => {
       if (!(actorId in model.actors))
         throw new HoldfastError('INVALID_INPUT', `The model sends to "${actorId}", which is not one of its actors.`);
+      encodeOutsideEvent(event);
       this.sent.push(sendCommand(actorId, event, options?.key));
     };
     const fault = (name: string): boolean => {
@@ -96,9 +101,11 @@ export class Branch {
         this.choices.choose('it succeeds', kind === 'write' ? 'it is refused' : 'it fails') === 'it succeeds';
       // A read that is refused is not retried, and its retries would add states and show nothing.
       return succeeds
-        ? { ok: true, value: this.tables.unknowns.value }
+        ? { ok: true, value: this.tables.guesser.values.any }
         : { ok: false, value: new Refused(UNKNOWN_MARK) };
     }
+    const { guesser, gaps } = this.tables;
+    const { touches } = guesser;
     try {
       return { ok: true, value: assertSynchronous(modelled.run(this.effectArgs(input, effectId, rerun)), name) };
     } catch (error) {
@@ -106,6 +113,9 @@ export class Branch {
       if (error instanceof Abandoned || error instanceof TypeError || error instanceof ReferenceError) throw error;
       if (error instanceof HoldfastError && error.code === 'INVALID_INPUT') throw error;
       return { ok: false, value: storableThrown(error) };
+    } finally {
+      if (guesser.touches > touches)
+        gaps.add(`The model of "${name}" used a value that nobody supplied. Give the actor its input and events.`);
     }
   }
 
@@ -117,6 +127,10 @@ export class Branch {
       kind === 'reconcile'
         ? findingOfVerdict(effectId, 'reconciler', result)
         : findingOfRun(effectId, kind as never, result);
+    const promise = kind === 'promise' ? this.effects.find(({ id }) => id === effectId) : undefined;
+    if (promise && effectId in this.local.applied && !(reply.ok && promise.link)) {
+      this.local.untaken = [...this.local.untaken, promise.name + promise.input];
+    }
     const ledgered = kind !== 'read' && kind !== 'subscription';
     this.commit(
       { type: 'report', actorId: this.rootId, finding, ledgered, failures },
@@ -143,14 +157,16 @@ export class Branch {
     const commit = this.#step(input);
     Object.assign(local, { rows: commit.rows, recovered: true, receipts: [...local.receipts, ...commit.receipts] });
     this.slots = this.slots.filter(([key, id]) => !commit.released.some((slot) => slot[0] === key && slot[1] === id));
-    this.posts.push(...commit.posts.filter(({ actorId }) => actorId !== UNKNOWN_MARK));
-    this.findings.push(...commit.findings);
+    this.posts.push(...commit.posts.filter(({ actorId }) => !actorId.startsWith(UNKNOWN_MARK)));
+    const started = this.effects.filter(({ id }) => commit.started.includes(id));
+    const repeated = started.filter(({ name, input }) => local.untaken.includes(name + input));
+    this.findings.push(...commit.findings, ...repeated.map(repeatedEffect));
+    this.timersSet.push(...commit.timersSet);
     this.counts.dispatched += commit.started.length;
     this.counts.unknown += this.effects.filter(({ id, status }) => status === 'unknown' && !wasUnknown.has(id)).length;
-    for (const name of commit.actions) {
+    for (const { name, params } of commit.actions) {
       tables.used.add(name);
-      if (name in tables.model.actions)
-        local.requests.push({ kind: 'action', effectId: '', name, input: '', caller: 'owner' });
+      local.requests.push({ kind: 'action', effectId: '', name, input: params, caller: 'owner' });
     }
     this.#syncRequests(commit.started, inherited);
   }

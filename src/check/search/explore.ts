@@ -1,15 +1,16 @@
 import type { AnyStateMachine } from 'xstate';
 import { z } from 'zod';
-import { connectedStates, hasTransitions } from '../../actors/xstate/instrument.js';
+import { canFinish, connectedStates, hasTransitions, missingSources } from '../../actors/xstate/instrument.js';
 import { isMachine, statesOf } from '../../actors/xstate/logic.js';
+import { HoldfastError } from '../../base/errors.js';
 import { callback, parse } from '../../base/parse.js';
-import { isIgnored, type Model, modelOf, type SystemView } from '../model.js';
+import { isIgnored, type Model, modelOf, type Property, type SystemView } from '../model.js';
 import type { CheckResult, Progress, Violation } from '../results.js';
 import { show } from './choices.js';
 import { describeValue, stepOf } from './describe.js';
 import { type Arc, Graph } from './graph.js';
 import { findEndlessRun, traps } from './liveness.js';
-import { type State, System } from './system.js';
+import { slipInModel, type State, System } from './system.js';
 
 export interface CheckOptions {
   /** The search stops, incomplete, once it has found this many states. */
@@ -32,6 +33,14 @@ export function check(subject: Model | AnyStateMachine, options: CheckOptions = 
   return new Exploration(new System(asModel(subject))).run(maxStates, onProgress);
 }
 
+function ask(name: string, property: Property<unknown>, view: SystemView<unknown>): boolean {
+  try {
+    return property(view);
+  } catch (error) {
+    throw slipInModel(name, error);
+  }
+}
+
 export class Exploration {
   readonly graph: Graph;
   readonly #model: Model;
@@ -45,7 +54,7 @@ export class Exploration {
     private readonly system: System,
     start: State = system.initial,
   ) {
-    this.graph = new Graph(start);
+    this.graph = new Graph(start, (state) => system.pendingTimers(state));
     this.#model = system.tables.model;
     this.#unseen = new Set(Object.keys(this.#model.sometimes));
   }
@@ -53,22 +62,32 @@ export class Exploration {
   run(maxStates: number, onProgress: CheckOptions['onProgress']): CheckResult {
     const { graph } = this;
     const { name } = this.#model;
+    const [src] = [...this.system.instrumenter.copies.keys()].flatMap(missingSources);
+    if (src !== undefined) {
+      throw new HoldfastError(
+        'INVALID_INPUT',
+        `The machine invokes "${src}", which it does not have. Give it one in setup, or check the machine that provide() gives.`,
+      );
+    }
     let at = 0;
     for (; at < graph.states.length && graph.states.length < maxStates; at++) {
       if (this.#holds(at)) this.#expand(at);
       else this.#cut = true;
       if (at % PROGRESS_EVERY === 0) onProgress?.({ name, done: graph.states.length, unit: 'states' });
     }
-    const { skipped, firstSkip } = this.system.tables.stepper;
-    const complete = at === graph.states.length && skipped === 0;
+    const { stepper, guesser, caveats, gaps } = this.system.tables;
+    if (at < graph.states.length)
+      gaps.add(`The search stopped at ${maxStates} states. Allow more, or lower the budgets of faults.`);
+    if (stepper.firstSkip)
+      gaps.add(
+        `Some paths were left out, because the machine threw on a value that nobody supplied. Give samples in a model. ${stepper.firstSkip}`,
+      );
+    if (guesser.widened.size > 0)
+      caveats.add(`These fields grow, and were taken as unknown: ${[...guesser.widened].join(', ')}.`);
+    const complete = gaps.size === 0;
     this.#checkLiveness();
     if (complete && !this.#cut) this.#checkCoverage();
-    const notes = [
-      at < graph.states.length &&
-        `The search stopped at ${maxStates} states. Allow more, or lower the budgets of faults.`,
-      skipped > 0 &&
-        `Some paths were left out, because the machine threw on a value that nobody supplied. Give samples in a model. ${firstSkip}`,
-    ].filter((note) => typeof note === 'string');
+    const notes = [...gaps, ...caveats];
     const violations = [...this.#violations.values()];
     return {
       name,
@@ -89,8 +108,8 @@ export class Exploration {
   #holds(state: number): boolean {
     const view = this.#viewOf(state);
     if (!view) return true;
-    for (const name of this.#unseen) if (this.#model.sometimes[name]!(view)) this.#unseen.delete(name);
-    const broken = Object.entries(this.#model.always).filter(([, holds]) => !holds(view));
+    for (const name of this.#unseen) if (ask(name, this.#model.sometimes[name]!, view)) this.#unseen.delete(name);
+    const broken = Object.entries(this.#model.always).filter(([name, holds]) => !ask(name, holds, view));
     for (const [property] of broken)
       this.#add({ property, kind: 'always', message: 'It does not hold after these steps.' }, () =>
         this.graph.pathTo(state),
@@ -114,7 +133,7 @@ export class Exploration {
   #checkLiveness(): void {
     for (const [property, holds] of Object.entries(this.#model.eventually)) {
       const met = this.graph.states.map(
-        (_, state) => !this.system.isStarted(this.graph.states[state]!) || holds(this.#viewOf(state)!),
+        (_, state) => !this.system.isStarted(this.graph.states[state]!) || ask(property, holds, this.#viewOf(state)!),
       );
       const run = findEndlessRun(this.graph, (state) => !met[state]);
       if (!run) continue;
@@ -135,12 +154,12 @@ export class Exploration {
   #checkTrap(start: number, members: number[]): void {
     for (const [id, actor] of Object.entries(this.#viewOf(start)?.actors ?? {})) {
       const { machine, events } = this.#model.actors[id]!;
-      const canFinish = Object.values(machine.states).some((state) => state.type === 'final');
+      const mayFinish = canFinish(machine.root);
       // With a fixed list of events, an actor may well be waiting for one that is not on it.
       if (actor.status !== 'active' || actor.condition !== 'running' || events) continue;
-      if (!canFinish && (members.length > 1 || hasTransitions(machine, actor.value))) continue;
+      if (!mayFinish && (members.length > 1 || hasTransitions(machine, actor.value))) continue;
       const where = describeValue(actor.value);
-      const message = canFinish
+      const message = mayFinish
         ? `From here "${id}" can never reach a final state.`
         : `Nothing can happen to "${id}" in ${where}. If that is its end, give the state type: 'final'.`;
       this.#add({ property: `dead end: ${where}`, kind: 'built-in', message }, () => this.graph.pathTo(start));
@@ -161,10 +180,10 @@ export class Exploration {
       this.#add({ property, kind: 'sometimes', message: 'It holds in no state.' }, () => []);
     // With a fixed list of events, a model is not meant to reach everything.
     if (Object.values(this.#model.actors).some(({ events }) => events)) return;
-    const { covered, used } = this.system.tables.unknowns;
+    const { covered, touches } = this.system.tables.guesser;
     for (const [machine, entered] of covered) {
       // Code that branches on an unknown value outside a guard goes only one way, so then only the chart itself counts.
-      const reachable = used ? connectedStates(machine) : entered;
+      const reachable = touches > 0 ? connectedStates(machine) : entered;
       for (const { id, type, parent } of statesOf(machine).values()) {
         if (type === 'history' || entered.has(id) || reachable.has(id) || !reachable.has(parent!.id)) continue;
         this.#add({ property: `unreachable state: ${id}`, kind: 'built-in', message: 'No path enters it.' }, () => []);

@@ -14,7 +14,11 @@ export class Graph {
   readonly #cameFrom: (Arc | undefined)[] = [];
   readonly #numbers = new Map<string, number>();
 
-  constructor(start: State) {
+  /** `pendingTimers` names the timer moves of a state, with those that would be a race there. */
+  constructor(
+    start: State,
+    readonly pendingTimers: (state: State) => string[],
+  ) {
     this.add(start, undefined);
   }
 

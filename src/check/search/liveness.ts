@@ -10,8 +10,13 @@ const lowest = (states: number[]): number => states.reduce((a, b) => Math.min(a,
 
 /** The names of the moves that are bound to happen if they stay possible. */
 function owed(graph: Graph, state: number): string[] {
-  return graph.arcs[state]!.filter(({ move }) => move.type !== 'optional').map(({ move }) => move.name);
+  const moves = graph.arcs[state]!.filter(({ move }) => move.type !== 'optional').map(({ move }) => move.name);
+  // A deadline passes in the end, however busy its actor is.
+  return moves.length > 0 ? [...moves, ...graph.pendingTimers(graph.states[state]!)] : moves;
 }
+
+/** A timer that is set anew owes nothing for the time before. */
+const discharges = ({ move }: Arc): string[] => [move.name, ...move.sets];
 
 /**
  * Looks for a fair run without faults that stays among the `unmet` states for ever. A run is fair if it does not put
@@ -35,7 +40,7 @@ export function findEndlessRun(graph: Graph, unmet: (state: number) => boolean):
 
 function isFair(graph: Graph, members: Set<number>): boolean {
   const inside = [...members].flatMap((state) => graph.arcs[state]!.filter(({ to }) => members.has(to)));
-  const taken = new Set(inside.map(({ move }) => move.name));
+  const taken = new Set(inside.flatMap(discharges));
   const [first] = members;
   const putOff = (name: string): boolean =>
     !taken.has(name) && [...members].every((state) => owed(graph, state).includes(name));
@@ -48,7 +53,7 @@ function fairCycle(graph: Graph, start: number, members: Set<number>): Arc[] {
   const cycle: Arc[] = [];
   const at = (): number => cycle.at(-1)?.to ?? start;
   for (const name of owed(graph, start)) {
-    const settles = (arc: Arc): boolean => arc.move.name === name || !owed(graph, arc.to).includes(name);
+    const settles = (arc: Arc): boolean => discharges(arc).includes(name) || !owed(graph, arc.to).includes(name);
     if (!cycle.some(settles)) cycle.push(...graph.search(at(), inside, settles)!);
   }
   if (at() !== start) cycle.push(...graph.search(at(), inside, ({ to }) => to === start)!);

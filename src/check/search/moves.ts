@@ -10,7 +10,8 @@ import { Refused } from '../../base/errors.js';
 import { blockedBy } from '../../stores/slots.js';
 import { assertSynchronous, type Branch, decodeValue, sendCommand, type Tables } from './branch.js';
 import type { Local, Reply, Request, Shared } from './state.js';
-import { type OpenEffect, TIMERS_PER_STEP } from './stepper.js';
+import { type OpenEffect, timerLabel, TIMERS_PER_STEP } from './stepper.js';
+import { UNKNOWN_MARK } from './unknown-values.js';
 
 /**
  * `work` is the runtime's and the receivers', and in the end it happens. So does what the `world` does by itself.
@@ -51,9 +52,9 @@ export function* candidates(tables: Tables, rootId: string, local: Local, shared
   yield* timerMoves(tables, rootId, local);
 }
 
-function start({ model, unknowns }: Tables, actorId: string): Candidate {
+function start({ model, guesser }: Tables, actorId: string): Candidate {
   const { machine, ...actor } = model.actors[actorId]!;
-  const input = encodeCanonical('input' in actor ? actor.input : unknowns.value, 'input');
+  const input = encodeCanonical('input' in actor ? actor.input : guesser.values.any, 'input');
   const command: Command = {
     type: 'start',
     actorId,
@@ -97,7 +98,14 @@ function* requestMoves({ model }: Tables, request: Request): Generator<Candidate
   if (kind === 'action') {
     const play = (branch: Branch): void => {
       replace(branch, request);
-      assertSynchronous(model.actions[name]!({ ...branch.worldArgs(), actorId: branch.rootId }), name);
+      assertSynchronous(
+        model.actions[name]!({
+          ...branch.worldArgs(),
+          actorId: branch.rootId,
+          params: decodeValue(branch.tables, request.input),
+        }),
+        name,
+      );
     };
     return yield { label: `runs the action ${name}`, type: 'work', play };
   }
@@ -190,22 +198,27 @@ function perfectVerdict(
 }
 
 function* subscriptionMoves(
-  { model }: Tables,
-  { id, name, input, keeperId, accepted }: OpenEffect,
+  { model, guesser }: Tables,
+  { id, name, input, keeperId, accepted, ends }: OpenEffect,
 ): Generator<Candidate> {
+  const request: Request = { kind: 'subscription', effectId: id, name, input, caller: 'owner' };
   if (name in model.effects) {
     const play = (branch: Branch): void => {
-      const { ok, value } = branch.perform({ kind: 'subscription', name, input, effectId: id });
-      if (!ok)
-        return branch.report(
-          { kind: 'subscription', effectId: id, name, input, caller: 'owner' },
-          { ok, value: encodeCanonical(value, 'error') },
-        );
+      const { ok, value } = branch.perform(request);
+      if (!ok) return branch.report(request, { ok, value: encodeCanonical(value, 'error') });
       if (value === undefined) return;
       branch.choices.notes.push((value as AnyEventObject).type);
       branch.commit({ ...sendCommand(keeperId, value as AnyEventObject), from: id } as Command);
     };
     return yield { label: `${name} sends an event`, type: 'world', play };
+  }
+  for (const end of ends) {
+    const reply = { ok: end === 'done', value: encodeCanonical(guesser.values.any, 'result') };
+    yield {
+      label: `${name} ${end === 'done' ? 'completes' : 'fails'}`,
+      type: 'optional',
+      play: (branch) => branch.report(request, reply),
+    };
   }
   for (const type of accepted) {
     yield {
@@ -251,7 +264,7 @@ function* eventMoves({ model }: Tables, rootId: string, { inbox, outside }: Loca
     };
   }
   const { machine, events } = model.actors[rootId]!;
-  for (const type of events ? [] : acceptedEvents(machine)) {
+  for (const type of events ? [] : acceptedEvents(machine, UNKNOWN_MARK)) {
     yield {
       label: `gets ${type}`,
       type: 'optional',
@@ -278,9 +291,7 @@ function* timerMoves({ stepper }: Tables, rootId: string, local: Local): Generat
     for (const effect of work.effects)
       if (effect.retryAt !== undefined) yield fire(`retries ${effect.invokeId}`, id, effect.id);
     for (const timer of work.timers.filter((each) => !timers.some((other) => precedes(other, each)))) {
-      const { type } = JSON.parse(timer.event) as AnyEventObject;
-      const name = type.replace(/^xstate\.after\.([^.]+)\.(.*)/, 'after $1 in $2');
-      yield fire(`the timer ${name} fires`, id, timer.order);
+      yield fire(timerLabel(timer), id, timer.order);
     }
   }
 }

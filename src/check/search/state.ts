@@ -40,6 +40,8 @@ export interface Local {
   /** Events on their way from outside. */
   outside: Command[];
   receipts: ReceiptRow[];
+  /** Plain promises that took effect without the machine learning of it, each by its name and input. */
+  untaken: string[];
   /** The replies to open writes that took effect, by effect id. It is what a perfect reconciler knows. */
   applied: Record<string, string>;
 }

@@ -6,17 +6,19 @@ import type { Actor } from '../../actors/step/actor.js';
 import { advance, claimEffects, type Need } from '../../actors/step/advance.js';
 import { Draft, receiptKey, type World } from '../../actors/step/draft.js';
 import { Family } from '../../actors/step/family.js';
-import { displayName } from '../../actors/step/sources.js';
+import { displayName, siteKey } from '../../actors/step/sources.js';
 import { Turn } from '../../actors/step/turn.js';
-import { acceptedEvents } from '../../actors/xstate/instrument.js';
+import { acceptedEvents, awaits } from '../../actors/xstate/instrument.js';
 import { isMachine } from '../../actors/xstate/logic.js';
 import type { Ref } from '../../actors/xstate/refs.js';
+import { encodeCanonical } from '../../base/encode.js';
 import { countRestart } from '../../supervisors/policy.js';
 import { supervisor } from '../../supervisors/specs.js';
 import type { ActorRow, ReceiptRow } from '../../stores/tables.js';
 import { Abandoned, type Choices } from './choices.js';
 import { Interner, namesOfBirth } from './state.js';
-import { UNKNOWN_MARK, type Unknowns } from './unknowns.js';
+import type { Guesser } from './guesser.js';
+import { UNKNOWN_MARK } from './unknown-values.js';
 
 const DEFAULT_POLICY = supervisor({ children: [] });
 /** A timer's `order` is the rank of the step that set it times this, plus its place in that step. */
@@ -32,12 +34,16 @@ export interface OpenEffect extends Effect {
   hasReconciler: boolean;
   /** For a subscription: the events that its machine accepts. */
   accepted: string[];
+  /** For a subscription: the ends that its machine has a transition for. */
+  ends: ('done' | 'error')[];
 }
 
 /** A family between commits. Time, counters and history are taken out, so that equal situations are equal. */
 export interface Rows {
   rows: ActorRow[];
   effects: OpenEffect[];
+  /** The largest number of its children and effects that have the same logic. */
+  mostAlike: number;
 }
 
 export interface Finding {
@@ -50,11 +56,12 @@ export interface Commit {
   rows: number;
   /** The effects that start now, and the plain actions, by name. */
   started: string[];
-  actions: string[];
+  actions: { name: string; params: string }[];
   posts: Command[];
   receipts: ReceiptRow[];
   released: [string, string][];
   findings: Finding[];
+  timersSet: string[];
   /** The names that its new children and effects take. They must not be in use anywhere. */
   names: string[];
 }
@@ -77,16 +84,15 @@ export interface StepInput {
 /** Takes a family through one command and its commit, on the runtime's own step code. */
 export class Stepper {
   readonly rows = new Interner<Rows>(({ rows }) => JSON.stringify(rows));
-  /** How many branches were given up because a machine threw on an unknown value. */
-  skipped = 0;
-  /** What the first of them threw. */
+  /** What a machine first threw on an unknown value. Such branches are given up. */
   firstSkip: string | undefined;
 
   constructor(
     readonly catalog: Catalog,
-    private readonly unknowns: Unknowns,
+    private readonly guesser: Guesser,
+    private readonly modelledActions: object,
   ) {
-    this.rows.number({ rows: [], effects: [] });
+    this.rows.number({ rows: [], effects: [], mostAlike: 0 });
   }
 
   step(
@@ -95,7 +101,7 @@ export class Stepper {
     transact: (need: Need & { type: 'transaction' }, name: string) => void,
   ): Commit {
     const family = new Family(input.rootId, this.rows.value(input.rows).rows, () => {});
-    family.refs.set(UNKNOWN_MARK, this.unknowns.value as Ref);
+    for (const [address, value] of this.guesser.values.all) family.refs.set(address, value as Ref);
     const before = new Set(family.actors.values());
     for (const actor of before) this.#prepare(actor, input);
     const lastOrder = family.lastTimerOrder;
@@ -106,12 +112,15 @@ export class Stepper {
       draft,
       this.#world((id) => input.running.includes(id)),
     );
-    this.unknowns.begin(choices);
-    for (const need of advance(turn, input.command, this.#liveOf(input))) {
-      if (need.type === 'slots') need.granted();
-      else transact(need, nameOf(family.findEffect(need.key)!.effect));
-    }
+    this.guesser.during(choices, input.started, () => {
+      for (const need of advance(turn, input.command, this.#liveOf(input))) {
+        if (need.type === 'slots') need.granted();
+        else transact(need, nameOf(family.findEffect(need.key)!.effect));
+      }
+    });
     claimEffects(turn);
+    const timers = [...family.actors.values()].flatMap(({ work }) => work.timers);
+    const timersSet = timers.filter(({ order }) => order > lastOrder).map(timerLabel);
     const findings = this.#findings(turn);
     const names = [...draft.changed].flatMap((actor) => newNames(actor, !before.has(actor), input.started));
     return {
@@ -119,11 +128,16 @@ export class Stepper {
       started: draft.outputs.flatMap((output) =>
         output.type === 'dispatch' && isLedgered(output.effect) ? output.effect.id : [],
       ),
-      actions: draft.outputs.flatMap((output) => (output.type === 'action' ? output.name : [])),
+      actions: draft.outputs.flatMap((output) =>
+        output.type === 'action' && output.name in this.modelledActions
+          ? { name: output.name, params: encodeCanonical(output.params, 'params') }
+          : [],
+      ),
       posts: draft.batch.inbox.map(({ body }) => JSON.parse(body) as Command),
       receipts: draft.batch.receipts,
       released: draft.batch.released.map(({ key, effect_id }) => [key, effect_id]),
       findings,
+      timersSet,
       names,
     };
   }
@@ -147,7 +161,8 @@ export class Stepper {
   #liveOf({ vague, command }: StepInput): { value: unknown } | undefined {
     if (!vague) return undefined;
     return {
-      value: command.type === 'send' ? this.unknowns.event(JSON.parse(command.event).type) : this.unknowns.value,
+      value:
+        command.type === 'send' ? this.guesser.values.event(JSON.parse(command.event).type) : this.guesser.values.any,
     };
   }
 
@@ -159,9 +174,8 @@ export class Stepper {
       ),
       ...draft.answers.flatMap(({ answer }) => ('error' in answer ? (answer.error as Error).message : [])),
     ];
-    if (this.unknowns.looped) throw new Abandoned();
-    if (failures.length > 0 && this.unknowns.touched && !this.unknowns.threw) {
-      this.skipped++;
+    if (this.guesser.implausible) throw new Abandoned();
+    if (failures.length > 0 && this.guesser.step.touched && !this.guesser.step.threw) {
       this.firstSkip ??= failures[0];
       throw new Abandoned();
     }
@@ -195,12 +209,21 @@ export class Stepper {
       actor.work.effects = actor.work.effects.map(sortKeys);
       actor.work = sortKeys(actor.work);
     }
-    return { rows: actors.map((actor) => actor.toRow(0)), effects };
+    const kinds = [...actors.flatMap(({ work }) => work.link?.site ?? []), ...effects.map(({ path }) => path[0]!)].map(
+      (site) => siteKey({ src: site.src }),
+    );
+    const mostAlike = Math.max(0, ...kinds.map((kind) => kinds.filter((other) => other === kind).length));
+    return { rows: actors.map((actor) => actor.toRow(0)), effects, mostAlike };
   }
 }
 
 function sortKeys<T extends object>(record: T): T {
   return Object.fromEntries(Object.entries(record).sort(([a], [b]) => (a < b ? -1 : 1))) as T;
+}
+
+export function timerLabel({ event }: Timer): string {
+  const { type } = JSON.parse(event) as { type: string };
+  return `the timer ${type.replace(/^xstate\.after\.([^.]+)\.(.*)/, 'after $1 in $2')} fires`;
 }
 
 export function nameOf({ path }: Effect): string {
@@ -209,6 +232,7 @@ export function nameOf({ path }: Effect): string {
 
 function describeEffect(turn: Turn, actor: Actor, effect: Effect): OpenEffect {
   const spec = turn.ledger.specOf(actor, effect);
+  const listener = effect.kind === 'subscription' && isMachine(actor.logic) ? actor.logic : undefined;
   return {
     ...effect,
     name: nameOf(effect),
@@ -216,7 +240,15 @@ function describeEffect(turn: Turn, actor: Actor, effect: Effect): OpenEffect {
     needsJob: needsJob(actor, effect),
     mayClaim: turn.ledger.mayClaim(actor, effect),
     hasReconciler: spec?.kind === 'write' && spec.reconcile !== undefined,
-    accepted: effect.kind === 'subscription' && isMachine(actor.logic) ? acceptedEvents(actor.logic) : [],
+    accepted: listener
+      ? [
+          ...acceptedEvents(listener, UNKNOWN_MARK),
+          ...(effect.link?.syncSnapshot ? [`xstate.snapshot.${effect.invokeId}`] : []),
+        ]
+      : [],
+    ends: (['done', 'error'] as const).filter(
+      (end) => listener && awaits(listener, `xstate.${end}.actor.${effect.invokeId}`),
+    ),
   };
 }
 
@@ -247,12 +279,35 @@ function repeats(turn: Turn): Finding[] {
   return turn.draft.outputs.flatMap((output) => {
     if (output.type !== 'dispatch' || !isLedgered(output.effect)) return [];
     const repeated = open.some(({ actor, effect }) => {
-      const givenUp = !effect.link || (effect.status === 'unknown' && effect.input === output.effect.input);
-      if (effect === output.effect || !isUnproven(effect) || !givenUp) return false;
+      if (effect === output.effect) return false;
+      // Between two actors, only an input with a known value shows that the work is the same.
+      const telling = actor === output.actor || (!isEmpty(effect.input) && !effect.input.includes(UNKNOWN_MARK));
+      const sameWork = telling && effect.status === 'unknown' && effect.input === output.effect.input;
+      if (!sameWork && !isGivenUp(actor, effect)) return false;
       return Reflect.get(turn.ledger.specOf(actor, effect) ?? {}, 'run') === Reflect.get(output.spec, 'run');
     });
-    const name = nameOf(output.effect);
-    const message = `"${name}" is dispatched again while an earlier one may have happened. Wait for that one to settle, or enter the same invoke with the same input, which joins it.`;
-    return repeated ? { property: `repeated effect: ${name}`, message } : [];
+    return repeated ? repeatedEffect(output.effect) : [];
   });
+}
+
+function isEmpty(input: string): boolean {
+  return input === encodeCanonical(undefined, 'input');
+}
+
+/** It was abandoned, and either is unproven or happened without the machine taking notice. */
+function isGivenUp({ logic }: Actor, effect: Effect): boolean {
+  if (effect.link) return false;
+  return isUnproven(effect) || (effect.status === 'done' && !(isMachine(logic) && awaits(logic, 'effect.settled')));
+}
+
+export function repeatedEffect(effect: Effect): Finding {
+  const name = nameOf(effect);
+  const advice =
+    effect.kind === 'promise'
+      ? 'Make it a read() if it is safe to repeat, and a write() if not.'
+      : "Wait for that one to settle, or enter the same invoke with the same input, which joins it. If this is other work, put the finding in a model's `ignore`.";
+  return {
+    property: `repeated effect: ${name}`,
+    message: `"${name}" is dispatched again while an earlier one may have happened. ${advice}`,
+  };
 }

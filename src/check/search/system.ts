@@ -12,7 +12,7 @@ import { Abandoned, eachWay } from './choices.js';
 import { type Candidate, candidates, loseOwner, type MoveType } from './moves.js';
 import { Interner, type Local, type Shared } from './state.js';
 import { type Finding, Stepper } from './stepper.js';
-import { Unknowns } from './unknowns.js';
+import { Guesser } from './guesser.js';
 
 /** The numbers of the shared state, of the faults used so far, and of each root's own state. */
 export type State = [shared: number, faults: number, ...locals: number[]];
@@ -27,6 +27,8 @@ export interface Move {
   faults: string[];
   findings: Finding[];
   counts: Branch['counts'];
+  /** The names of the timer moves whose timers it sets. */
+  sets: string[];
 }
 
 interface LocalMove extends Move {
@@ -41,6 +43,7 @@ export interface Edge {
   to: State;
 }
 
+const MAX_ALIKE = 2;
 const NO_COUNTS: Branch['counts'] = { applied: [], dispatched: 0, unknown: 0 };
 
 /** A model's states and the moves between them. What follows from a part of a state is worked out once. */
@@ -57,20 +60,22 @@ export class System {
   readonly #worlds: unknown[] = [];
 
   constructor(given: Model) {
-    const unknowns = new Unknowns(Object.values(given.actors).some(({ events }) => !events));
-    this.instrumenter = new Instrumenter(unknowns);
+    const guesser = new Guesser(given.widen);
+    this.instrumenter = new Instrumenter(guesser);
     const actors = Object.entries(given.actors).map(
       ([id, actor]) => [id, { ...actor, machine: this.instrumenter.copyOf(actor.machine) }] as const,
     );
     const model = { ...given, actors: Object.fromEntries(actors) };
-    const stepper = new Stepper(new Catalog(actors.map(([, { machine }]) => machine)), unknowns);
+    const stepper = new Stepper(new Catalog(actors.map(([, { machine }]) => machine)), guesser, model.actions);
     this.tables = {
       model,
-      unknowns,
+      guesser,
       stepper,
       locals: new Interner<Local>(),
       shareds: new Interner<Shared>(),
       used: new Set(),
+      caveats: new Set(),
+      gaps: new Set(),
       commits: new Map(),
     };
     this.#rootIds = actors.map(([id]) => id);
@@ -85,6 +90,7 @@ export class System {
         inbox: [],
         outside,
         receipts: [],
+        untaken: [],
         applied: {},
       });
     });
@@ -212,10 +218,29 @@ export class System {
       const local = locals.number(tidy(branch));
       const shared = shareds.number({ world: branch.worldText(), slots: branch.slots });
       if (local === localNo && shared === sharedNo && posts.length + sent.length + findings.length === 0) return [];
+      if (candidate.type === 'optional' && this.#crowds(locals.value(localNo), branch.local)) return [];
+      const sets = branch.timersSet.map((label) => prefix + label);
       const label = choices.notes.length > 0 ? `${name} (${choices.notes.join('; ')})` : name;
       const faults = [...(candidate.fault ? [candidate.fault] : []), ...choices.faults];
-      return { label, name, type: candidate.type, faults, findings, counts, local, shared, posts, sent };
+      return { label, name, type: candidate.type, faults, findings, counts, sets, local, shared, posts, sent };
     });
+  }
+
+  /** Events that come without end must not start children without end. */
+  #crowds(before: Local, after: Local): boolean {
+    const { stepper, model, caveats } = this.tables;
+    const [had, has] = [stepper.rows.value(before.rows).mostAlike, stepper.rows.value(after.rows).mostAlike];
+    if (!model.widen || has <= Math.max(had, MAX_ALIKE) || had < MAX_ALIKE) return false;
+    caveats.add(`Events from outside were not allowed to add to ${MAX_ALIKE} children or effects of one kind.`);
+    return true;
+  }
+
+  /** The names of the moves of the timers that are set, whether or not their firing now would be a race. */
+  pendingTimers(state: State): string[] {
+    if (!this.isStarted(state)) return [];
+    return this.#rootIds.flatMap((_, index) =>
+      this.#movesOf(state, index).flatMap(({ type, name }) => (type === 'timer' ? name : [])),
+    );
   }
 
   /** One crash stands for all the moments between two commits: what is lost is the same at each. */
@@ -244,7 +269,7 @@ export class System {
       if (used === undefined || to.every((part, index) => part === state[index])) return [];
       to[1] = used;
       return {
-        move: { label: name + notes, name, type: 'fault' as const, faults, findings: [], counts: NO_COUNTS },
+        move: { label: name + notes, name, type: 'fault' as const, faults, findings: [], counts: NO_COUNTS, sets: [] },
         to,
       };
     });
@@ -282,7 +307,7 @@ export class System {
   }
 }
 
-function slipInModel(move: string, cause: unknown): HoldfastError {
+export function slipInModel(move: string, cause: unknown): HoldfastError {
   const place =
     cause instanceof HoldfastError ? '' : (/\n\s*(at .*)/.exec((cause as Error | null)?.stack ?? '')?.[1] ?? '');
   return new HoldfastError(
@@ -306,7 +331,7 @@ function tidy({ local, effects }: Branch): Local {
   const orderOf = ({ kind, effectId, caller }: Local['requests'][number]): string =>
     kind === 'action' ? '' : effectId + kind + caller;
   requests.sort((a, b) => orderOf(a).localeCompare(orderOf(b)));
-  return { ...local, requests, applied: Object.fromEntries(open.sort()) };
+  return { ...local, requests, untaken: [...new Set(local.untaken)].sort(), applied: Object.fromEntries(open.sort()) };
 }
 
 /** Two effects of one name would give two moves one label. */

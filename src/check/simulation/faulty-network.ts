@@ -9,7 +9,12 @@ export function networkOf(life: Life): Network {
     listener(listen) {
       return (...args) => life.whenAwake(() => listen(...args));
     },
-    call: (name, arrive, options) => call(life, name, arrive, options?.repeatable ?? false),
+    call(name, arrive, options) {
+      const reply = call(life, name, arrive, options?.repeatable ?? false);
+      // A program may send and not wait. Its lost reply must not end the process that runs the simulation.
+      reply.catch(() => {});
+      return reply;
+    },
   };
 }
 

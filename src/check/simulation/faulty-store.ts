@@ -11,6 +11,7 @@ import { COMMIT_FAULTS } from './faults.js';
 import type { Life } from './life.js';
 
 const MAX_NAMED = 2;
+const MAX_ACCESSES = 100_000;
 
 function lostConnection(inDoubt: boolean): HoldfastError {
   return new HoldfastError('STORE_UNAVAILABLE', 'Simulated: the connection was lost.', { inDoubt });
@@ -18,8 +19,14 @@ function lostConnection(inDoubt: boolean): HoldfastError {
 
 /** The real store as one life of a process has it. `joined` is called when that life has become its owner. */
 export function storeOf(life: Life, store: Store, joined: () => void): Store {
+  let accesses = 0;
   const reach = async <T>(work: () => Promise<T>): Promise<T> => {
     await life.thawed();
+    // A loop of reads takes no virtual time, and so would never give control back.
+    if (++accesses === MAX_ACCESSES) {
+      life.stage.violated(`it converges within ${MAX_ACCESSES} uses of the store`);
+      life.kill();
+    }
     if (life.dead) throw lostConnection(false);
     return work();
   };

@@ -1,4 +1,5 @@
 import { unboundRef } from '../../actors/xstate/refs.js';
+import { messageOf } from '../../base/errors.js';
 import { VirtualClock } from '../../base/virtual-clock.js';
 import { Inspector } from '../../runtime/inspector.js';
 import { migrate } from '../../stores/migrate.js';
@@ -82,8 +83,13 @@ export class Run {
   }
 
   #checkAlways(): void {
-    for (const [property, holds] of Object.entries(this.scenario.always))
-      if (!holds(this.#world)) this.#violated(property);
+    for (const [property, holds] of Object.entries(this.scenario.always)) {
+      try {
+        if (!holds(this.#world)) this.#violated(property);
+      } catch (error) {
+        this.#violated(`${property} (it threw: ${messageOf(error)})`);
+      }
+    }
   }
 
   #later(delayMs: number, work: () => void): void {

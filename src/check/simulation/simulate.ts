@@ -71,13 +71,16 @@ export async function simulate(scenario: Scenario, options: SimulateOptions = {}
   const { seeds, firstSeed, onProgress } = parse(optionsSchema, options, 'options for simulate');
   const { name } = scenario;
   const result: SimulationResult = { name, seeds: 0, faults: {}, effects: sumEffects([]) };
-  const arbitrary = plans(scenario, (await run(scenario, NO_FAULTS)).operations.length);
+  const { operations, violations, trace } = await run(scenario, NO_FAULTS);
+  if (violations.length > 0) return { ...result, failure: { violations, trace } };
+  const arbitrary = plans(scenario, operations.length);
   for (let seed = firstSeed; result.seeds < seeds && !result.failure; seed++) {
     let counted = false;
     const holds = async (drawn: Drawn): Promise<boolean> => {
       const injected: string[] = [];
       const { violations, effects, trace } = await run(scenario, planOf(drawn, injected));
       if (!counted) tally(result, injected, effects);
+      if (!counted && seeds === 1) result.trace = trace;
       counted = true;
       // The last failure that fast-check sees is the smallest.
       if (violations.length > 0) result.failure = { seed, violations, trace };
