@@ -47,13 +47,17 @@ export interface SendResult {
   duplicate: boolean;
 }
 
+export function isRuntimeEvent(type: string): boolean {
+  return type.startsWith('xstate.') || type.startsWith('effect.');
+}
+
 /** Encodes an event that comes from outside the machines, which may not pose as the runtime. */
 export function encodeOutsideEvent(event: unknown): string {
   const type = (event as { type?: unknown } | null | undefined)?.type;
   if (typeof type !== 'string' || type === '') {
     throw new HoldfastError('INVALID_INPUT', "An event is an object with a type, such as { type: 'PAY' }.");
   }
-  if (type.startsWith('xstate.') || type.startsWith('effect.')) {
+  if (isRuntimeEvent(type)) {
     throw new HoldfastError('INVALID_INPUT', `Only the runtime may send "${type}". To settle an effect, use resolve.`);
   }
   return encode(event, 'event');

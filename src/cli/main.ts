@@ -5,9 +5,9 @@ import { HoldfastError, messageOf } from '../base/errors.js';
 import { addBackupCommand } from './backup.js';
 import { addDemoCommand } from './demo.js';
 import { addCheckCommand } from './check.js';
-import { plain } from './print.js';
 import { addRestoreCommand } from './restore.js';
 import { addStatusCommand } from './status.js';
+import { plain } from '../base/plain.js';
 
 const { version, description } = createRequire(import.meta.url)('../../package.json') as Record<string, string>;
 

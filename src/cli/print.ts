@@ -6,8 +6,3 @@ export const JSON_OPTION = ['--json', 'print the result alone, as JSON'] as cons
 export function print<T>(command: Command, result: T, inWords: (result: T) => string): void {
   console.log(command.opts().json ? JSON.stringify(result) : inWords(result));
 }
-
-/** Ids and error messages are users' text, and must not be able to drive the terminal. */
-export function plain(text: string): string {
-  return text.replace(/\p{Cc}+/gu, ' ');
-}

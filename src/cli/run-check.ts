@@ -4,7 +4,7 @@ import { writeFile } from 'node:fs/promises';
 import { dirname, relative } from 'node:path';
 import type { Command } from 'commander';
 import type { AnyStateMachine } from 'xstate';
-import { childMachines } from '../actors/xstate/instrument.js';
+import { childMachines } from '../actors/xstate/chart.js';
 import { isMachine } from '../actors/xstate/logic.js';
 import { HoldfastError } from '../base/errors.js';
 import {
@@ -22,7 +22,8 @@ import { toTestFile } from '../check/report/test-file.js';
 import { type CheckReport, hasPassed, type Progress } from '../check/results.js';
 import { DEFAULT_SEEDS } from '../check/simulation/simulate.js';
 import type { CheckFlags } from './check.js';
-import { plain, print } from './print.js';
+import { print } from './print.js';
+import { plain } from '../base/plain.js';
 
 /** By the name under which each is exported. */
 interface Subjects {

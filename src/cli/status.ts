@@ -1,7 +1,8 @@
 import type { Command } from 'commander';
 import type { Evidence } from '../actors/records.js';
 import type { ActorInfo, VersionUse } from '../runtime/inspector.js';
-import { JSON_OPTION, plain, print } from './print.js';
+import { JSON_OPTION, print } from './print.js';
+import { plain } from '../base/plain.js';
 
 interface Status {
   restored: boolean;

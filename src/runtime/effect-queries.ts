@@ -1,7 +1,7 @@
 import { sql } from 'kysely';
 import { type Effect, type EffectStatus, type Evidence, isLedgered } from '../actors/records.js';
 import { parseWork } from '../actors/step/actor.js';
-import { displayName } from '../actors/step/sources.js';
+import { nameOf } from '../actors/step/sources.js';
 import { decode, type ReviveRef } from '../base/decode.js';
 import { findLedgerRows, IS_BUSY } from '../stores/due-work.js';
 import { NEEDS_OPERATOR } from '../stores/retention.js';
@@ -39,7 +39,7 @@ export function effectInfo(effect: Effect, reviveRef: ReviveRef): EffectInfo {
     id,
     key: id,
     actorId,
-    name: displayName(effect.path.at(-1)!),
+    name: nameOf(effect),
     invokeId,
     kind,
     status: effect.disputed ? 'disputed' : effect.status,

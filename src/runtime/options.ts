@@ -11,6 +11,7 @@ import { DEFAULT_LEASE_MS, isPostgresUrl } from '../stores/open-store.js';
 import type { Store } from '../stores/store.js';
 import type { SupervisorSpec } from '../supervisors/specs.js';
 import type { Runtime } from './runtime.js';
+import { plain } from '../base/plain.js';
 
 export interface Retention {
   /** How long journal entries and settled effects are kept. */
@@ -104,7 +105,7 @@ export type Settings = z.output<typeof schema> & {
   newId: () => string;
 };
 
-const printReport: Reporter = ({ message }) => console.error(`holdfast: ${message.replace(/\p{Cc}+/gu, ' ')}`);
+const printReport: Reporter = ({ message }) => console.error(`holdfast: ${plain(message)}`);
 
 export function settingsOf(options: RuntimeOptions): Settings {
   const parsed = parse(schema, options, 'options for openRuntime');

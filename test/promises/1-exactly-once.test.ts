@@ -5,9 +5,7 @@ import { assign, createMachine, sendTo } from 'xstate';
 import { faultyStore, loseReply, loseRequest } from '../support/faulty-store.js';
 import { counter, inState, payer } from '../support/machines.js';
 import { check } from '../support/seeds.js';
-import { describeStores, eventually, isDone, newStore, open } from '../support/stores.js';
-
-const upTo = (count: number) => Array.from({ length: count }, (_, n) => n);
+import { describeStores, eventually, isDone, newStore, open, upTo } from '../support/stores.js';
 
 const relay = createMachine({
   id: 'relay',

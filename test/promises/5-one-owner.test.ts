@@ -13,11 +13,11 @@ import {
   newStore,
   open,
   queryPostgres,
+  upTo,
 } from '../support/stores.js';
 import { startWorker } from '../support/workers.js';
 import { writer } from '../support/writer-machine.mjs';
 
-const upTo = (count: number) => Array.from({ length: count }, (_, n) => n);
 const shares = async (store: string) =>
   (
     await queryPostgres(

@@ -4,9 +4,7 @@ import { expect, test } from 'vitest';
 import { createMachine } from 'xstate';
 import { payer } from '../support/machines.js';
 import { check } from '../support/seeds.js';
-import { describeStores, newStore, open } from '../support/stores.js';
-
-const upTo = (count: number) => Array.from({ length: count }, (_, n) => n);
+import { describeStores, newStore, open, upTo } from '../support/stores.js';
 
 describeStores('keyed limits', (kind) => {
   test('a rate holds across a restart, and wastes no time', async () => {

@@ -71,3 +71,5 @@ export function gate<T = void>() {
   const promise = new Promise<T>((yes, no) => ([resolve, reject] = [yes, no]));
   return { promise, resolve, reject };
 }
+
+export const upTo = (count: number) => Array.from({ length: count }, (_, n) => n);

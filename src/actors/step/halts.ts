@@ -101,13 +101,9 @@ export class Halts {
     return changed;
   }
 
-  /**
-   * Applies the first of the messages that a running actor still holds, or a timer that came due before it.
-   * False when there is nothing left to do.
-   */
-  releaseOne(actor: Actor): boolean {
-    const message = actor.work.held[0];
-    if (!message || actor.halted) return false;
+  /** Applies the first of the messages that a running actor still holds, or a timer that came due before it. */
+  releaseOne(actor: Actor): void {
+    const message = actor.work.held[0]!;
     // A child has run on meanwhile. A timeout that came ahead of its result would have its work done a second time.
     const overdue = message.poison ? [] : dueTimers([actor], message.at);
     const [earlier] = overdue.length > 0 && actor.work.held.some(({ ending }) => ending) ? [] : overdue;
@@ -115,6 +111,5 @@ export class Halts {
     if (earlier && earlier.timer.at < this.turn.draft.now) fireTimer(this.turn, earlier);
     else this.turn.deliver(actor, { ...actor.work.held.shift()!, urgent: true });
     this.turn.draft.changed.add(actor);
-    return true;
   }
 }

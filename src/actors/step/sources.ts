@@ -1,6 +1,6 @@
 import type { AnyActorLogic, AnyEventObject } from 'xstate';
 import { type Catalog, versionOf } from '../catalog.js';
-import type { Origin, Site, Work } from '../records.js';
+import type { Effect, Origin, Site, Work } from '../records.js';
 import { isMachine, namedSource, nameOfSource, printOf } from '../xstate/logic.js';
 import { replayBirths } from '../xstate/scope.js';
 import { restoreSnapshot, type Stored } from '../xstate/snapshot.js';
@@ -41,8 +41,9 @@ export function siteKey({ id, src }: Site): string {
   return JSON.stringify([id, src.startsWith(INLINE) ? src.split(' ')[3] : src]);
 }
 
-/** A source's name for people. */
-export function displayName({ id, src }: Site): string {
+/** The name of an effect's source, for people. */
+export function nameOf({ path }: Effect): string {
+  const { id, src } = path.at(-1)!;
   return src.startsWith('@') || src.startsWith('xstate.invoke.') ? (id ?? '(inline)') : src;
 }
 

@@ -1,4 +1,5 @@
 import type { CheckReport, CheckResult, Matrix, MatrixCell, SimulationResult, Step, Violation } from '../results.js';
+import { plain } from '../../base/plain.js';
 
 const count = (number: number): string => number.toLocaleString('en-US');
 const indent = (lines: string[]): string[] => lines.map((line) => (line ? `  ${line}` : line));
@@ -6,8 +7,7 @@ const indent = (lines: string[]): string[] => lines.map((line) => (line ? `  ${l
 /** The report for a terminal. */
 export function describeReport({ models, simulations, matrices }: CheckReport): string {
   const parts = [...models.map(describeModel), ...simulations.map(describeSimulation), ...matrices.map(describeMatrix)];
-  // Names and values are users' text, and must not be able to drive the terminal.
-  return parts.map((lines) => lines.map((line) => line.replace(/\p{Cc}+/gu, ' ')).join('\n')).join('\n\n');
+  return parts.map((lines) => lines.map(plain).join('\n')).join('\n\n');
 }
 
 function describeModel({ name, states, depth, complete, violations, notes }: CheckResult): string[] {

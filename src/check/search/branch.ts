@@ -9,7 +9,8 @@ import { HoldfastError, Refused } from '../../base/errors.js';
 import type { EffectArgs, Model, WorldArgs } from '../model.js';
 import { Abandoned, type Choices, eachWay } from './choices.js';
 import type { Interner, Local, Reply, Request, Shared } from './state.js';
-import { type Commit, type Finding, type OpenEffect, repeatedEffect, type StepInput, type Stepper } from './stepper.js';
+import { repeatedEffect } from './repeats.js';
+import type { Commit, Finding, OpenEffect, StepInput, Stepper } from './stepper.js';
 import type { Guesser } from './guesser.js';
 import { UNKNOWN_MARK } from './unknown-values.js';
 

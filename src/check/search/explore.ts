@@ -1,6 +1,6 @@
 import type { AnyStateMachine } from 'xstate';
 import { z } from 'zod';
-import { canFinish, connectedStates, hasTransitions, missingSources } from '../../actors/xstate/instrument.js';
+import { canFinish, connectedStates, hasTransitions, missingSources } from '../../actors/xstate/chart.js';
 import { isMachine, statesOf } from '../../actors/xstate/logic.js';
 import { HoldfastError } from '../../base/errors.js';
 import { callback, parse } from '../../base/parse.js';

@@ -162,9 +162,10 @@ export class Guesser implements Instruments {
 
   /** An input that holds the time or a random id is other input at each try, and so joins no earlier write. */
   input(input: UserFunction<unknown>): UserFunction<unknown> {
+    if (!this.widen) return input;
     return (args) => {
-      const [first, second] = [input(args), this.widen ? input(args) : undefined];
-      if (!this.widen || isDeepStrictEqual(first, second)) return first;
+      const [first, second] = [input(args), input(args)];
+      if (isDeepStrictEqual(first, second)) return first;
       const fresh = `${UNKNOWN_MARK}${this.step.tag}`;
       if (typeof first !== 'object' || first === null) return fresh;
       const fields = Object.entries(first).map(([key, value]) => [

@@ -4,7 +4,7 @@ import type { Command } from '../../actors/commands.js';
 import { findingOfVerdict } from '../../actors/engine/calls.js';
 import { isLedgered, type Timer } from '../../actors/records.js';
 import { parseWork } from '../../actors/step/actor.js';
-import { acceptedEvents } from '../../actors/xstate/instrument.js';
+import { acceptedEvents } from '../../actors/xstate/chart.js';
 import { encodeCanonical } from '../../base/encode.js';
 import { Refused } from '../../base/errors.js';
 import { blockedBy } from '../../stores/slots.js';
@@ -172,7 +172,7 @@ function reconcile(branch: Branch, { id: effectId, name, input, hasReconciler }:
   const modelled = tables.model.effects[name]?.reconcile;
   const verdict = modelled
     ? assertSynchronous(modelled(branch.effectArgs(input, effectId)), name)
-    : perfectVerdict(branch, effectId);
+    : perfectVerdict(branch, effectId, isRunning);
   branch.choices.notes.push(verdict.outcome);
   // The runtime believes no `not-done` that was asked for while its own run was pending.
   if (verdict.outcome === 'unknown' || (verdict.outcome === 'not-done' && isRunning)) return;
@@ -187,12 +187,12 @@ function reconcile(branch: Branch, { id: effectId, name, input, hasReconciler }:
 function perfectVerdict(
   { local, tables }: Branch,
   effectId: string,
+  isRunning: boolean,
 ): { outcome: 'done' | 'not-done' | 'unknown'; output?: unknown } {
   const reply = local.applied[effectId];
   if (reply !== undefined) return { outcome: 'done', output: decodeValue(tables, reply) };
   const onItsWay = (request: Request): boolean => request.effectId === effectId && !request.reply;
-  if (local.requests.some((request) => request.effectId === effectId && request.caller === 'owner'))
-    return { outcome: 'unknown' };
+  if (isRunning) return { outcome: 'unknown' };
   local.requests = local.requests.filter((request) => !onItsWay(request));
   return { outcome: 'not-done' };
 }

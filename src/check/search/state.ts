@@ -1,6 +1,7 @@
 import type { Command } from '../../actors/commands.js';
 import type { EffectKind } from '../../actors/records.js';
 import type { ReceiptRow } from '../../stores/tables.js';
+import { SEPARATOR } from '../../actors/ids.js';
 
 /** A reply, or what was thrown in its place. */
 export interface Reply {
@@ -88,10 +89,7 @@ function namesIn(text: string): Set<string> {
   const names = new Set<string>();
   for (const [effect, uid] of text.matchAll(/([0-9a-z]{25})(?:-[0-9a-z]{6}|\.\d+)?/g)) names.add(effect).add(uid!);
   for (const [path] of text.matchAll(/(?:~\/[\w.:-]*\.\d+)+/g)) {
-    const numbers = path
-      .split('~/')
-      .slice(1)
-      .map((child) => child.slice(child.lastIndexOf('.') + 1));
+    const numbers = childNumbers(path);
     numbers.forEach((_, depth) => names.add(`/${numbers.slice(0, depth + 1).join('/')}`));
   }
   return names;
@@ -99,9 +97,13 @@ function namesIn(text: string): Set<string> {
 
 /** The names that would clash with the `no`-th child or effect of an actor. */
 export function namesOfBirth(actorId: string, uid: string, no: number): string[] {
-  const path = actorId
-    .split('~/')
+  const path = childNumbers(actorId);
+  return [`${uid}-${no.toString(36).padStart(6, '0')}`, `/${[...path, no].join('/')}`];
+}
+
+function childNumbers(id: string): string[] {
+  return id
+    .split(SEPARATOR)
     .slice(1)
     .map((child) => child.slice(child.lastIndexOf('.') + 1));
-  return [`${uid}-${no.toString(36).padStart(6, '0')}`, `/${[...path, no].join('/')}`];
 }

@@ -1,14 +1,14 @@
 import type { Catalog } from '../../actors/catalog.js';
 import type { Command } from '../../actors/commands.js';
 import { needsJob } from '../../actors/engine/job-board.js';
-import { type Effect, isLedgered, isUnproven, type Timer } from '../../actors/records.js';
+import { type Effect, isLedgered, type Timer } from '../../actors/records.js';
 import type { Actor } from '../../actors/step/actor.js';
 import { advance, claimEffects, type Need } from '../../actors/step/advance.js';
 import { Draft, receiptKey, type World } from '../../actors/step/draft.js';
 import { Family } from '../../actors/step/family.js';
-import { displayName, siteKey } from '../../actors/step/sources.js';
+import { nameOf, siteKey } from '../../actors/step/sources.js';
 import { Turn } from '../../actors/step/turn.js';
-import { acceptedEvents, awaits } from '../../actors/xstate/instrument.js';
+import { acceptedEvents, awaits } from '../../actors/xstate/chart.js';
 import { isMachine } from '../../actors/xstate/logic.js';
 import type { Ref } from '../../actors/xstate/refs.js';
 import { encodeCanonical } from '../../base/encode.js';
@@ -19,6 +19,7 @@ import { Abandoned, type Choices } from './choices.js';
 import { Interner, namesOfBirth } from './state.js';
 import type { Guesser } from './guesser.js';
 import { UNKNOWN_MARK } from './unknown-values.js';
+import { repeats } from './repeats.js';
 
 const DEFAULT_POLICY = supervisor({ children: [] });
 /** A timer's `order` is the rank of the step that set it times this, plus its place in that step. */
@@ -226,10 +227,6 @@ export function timerLabel({ event }: Timer): string {
   return `the timer ${type.replace(/^xstate\.after\.([^.]+)\.(.*)/, 'after $1 in $2')} fires`;
 }
 
-export function nameOf({ path }: Effect): string {
-  return displayName(path.at(-1)!);
-}
-
 function describeEffect(turn: Turn, actor: Actor, effect: Effect): OpenEffect {
   const spec = turn.ledger.specOf(actor, effect);
   const listener = effect.kind === 'subscription' && isMachine(actor.logic) ? actor.logic : undefined;
@@ -269,45 +266,4 @@ function renumberTimers(timers: Timer[], lastOrder: number): void {
   for (const [index, timer] of sorted.entries()) {
     timer.order = ranks.indexOf(steps[index]!) * TIMERS_PER_STEP + (index - steps.indexOf(steps[index]!)) + 1;
   }
-}
-
-/** A write that starts while an earlier one of the same logic, which the machine has given up on, may have happened. */
-function repeats(turn: Turn): Finding[] {
-  const open = [...turn.family.actors.values()].flatMap((actor) =>
-    actor.work.effects.map((effect) => ({ actor, effect })),
-  );
-  return turn.draft.outputs.flatMap((output) => {
-    if (output.type !== 'dispatch' || !isLedgered(output.effect)) return [];
-    const repeated = open.some(({ actor, effect }) => {
-      if (effect === output.effect) return false;
-      // Between two actors, only an input with a known value shows that the work is the same.
-      const telling = actor === output.actor || (!isEmpty(effect.input) && !effect.input.includes(UNKNOWN_MARK));
-      const sameWork = telling && effect.status === 'unknown' && effect.input === output.effect.input;
-      if (!sameWork && !isGivenUp(actor, effect)) return false;
-      return Reflect.get(turn.ledger.specOf(actor, effect) ?? {}, 'run') === Reflect.get(output.spec, 'run');
-    });
-    return repeated ? repeatedEffect(output.effect) : [];
-  });
-}
-
-function isEmpty(input: string): boolean {
-  return input === encodeCanonical(undefined, 'input');
-}
-
-/** It was abandoned, and either is unproven or happened without the machine taking notice. */
-function isGivenUp({ logic }: Actor, effect: Effect): boolean {
-  if (effect.link) return false;
-  return isUnproven(effect) || (effect.status === 'done' && !(isMachine(logic) && awaits(logic, 'effect.settled')));
-}
-
-export function repeatedEffect(effect: Effect): Finding {
-  const name = nameOf(effect);
-  const advice =
-    effect.kind === 'promise'
-      ? 'Make it a read() if it is safe to repeat, and a write() if not.'
-      : "Wait for that one to settle, or enter the same invoke with the same input, which joins it. If this is other work, put the finding in a model's `ignore`.";
-  return {
-    property: `repeated effect: ${name}`,
-    message: `"${name}" is dispatched again while an earlier one may have happened. ${advice}`,
-  };
 }

@@ -230,7 +230,7 @@ export class System {
   #crowds(before: Local, after: Local): boolean {
     const { stepper, model, caveats } = this.tables;
     const [had, has] = [stepper.rows.value(before.rows).mostAlike, stepper.rows.value(after.rows).mostAlike];
-    if (!model.widen || has <= Math.max(had, MAX_ALIKE) || had < MAX_ALIKE) return false;
+    if (!model.widen || had < MAX_ALIKE || has <= had) return false;
     caveats.add(`Events from outside were not allowed to add to ${MAX_ALIKE} children or effects of one kind.`);
     return true;
   }
