@@ -5,6 +5,7 @@ export interface Report {
     | 'actor.quarantined'
     | 'callback.failed'
     | 'effect.disputed'
+    | 'limit.near'
     | 'message.undeliverable'
     | 'service.crashed'
     | 'store.failed'

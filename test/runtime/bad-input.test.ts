@@ -1,6 +1,6 @@
 import { actors, openRuntime, read, supervisor, write } from 'holdfast';
 import { expect, test } from 'vitest';
-import { createMachine } from 'xstate';
+import { assign, createMachine } from 'xstate';
 import { counter } from '../support/machines.js';
 import { open } from '../support/stores.js';
 
@@ -94,12 +94,34 @@ test('changing an event after sending it, or a snapshot after reading it, change
   expect((await actor.snapshot()).context.seen).toEqual([{ cents: 1 }, 3]);
 });
 
-test('a paused actor takes 10,000 events and refuses the next', async () => {
+test('a paused actor takes 10,000 events, warns half-way, and refuses the next', async () => {
   const tally = createMachine({ id: 'tally' });
-  const actor = await (await open({ machines: [tally] })).start(tally, { id: 't' });
+  const runtime = await open({ machines: [tally] });
+  const actor = await runtime.start(tally, { id: 't' });
   await actor.pause();
   const held = Array.from({ length: 10_000 }, () => actor.send({ type: 'X' }));
   await expect(actor.send({ type: 'X' })).rejects.toMatchObject({ code: 'LIMIT_EXCEEDED' });
   await actor.resume();
   expect(await Promise.all(held)).toHaveLength(10_000);
+  expect(runtime.reports).toEqual([
+    { kind: 'limit.near', actorId: 't', message: expect.stringContaining('5001 events') },
+  ]);
+});
+
+test('a snapshot that grows is warned of once, before it reaches its limit', async () => {
+  const hoard = createMachine({
+    id: 'hoard',
+    context: { text: '' },
+    on: { ADD: { actions: assign({ text: ({ context }) => context.text + 'x'.repeat(2_500_000) }) } },
+  });
+  const runtime = await open({ machines: [hoard] });
+  const actor = await runtime.start(hoard, { id: 'h' });
+  await actor.send({ type: 'ADD' });
+  expect(runtime.reports).toEqual([]);
+  await actor.send({ type: 'ADD' });
+  await actor.send({ type: 'ADD' });
+  expect(runtime.reports).toEqual([
+    { kind: 'limit.near', actorId: 'h', message: expect.stringContaining('the limit is 8388608') },
+  ]);
+  await expect(actor.send({ type: 'ADD' })).rejects.toMatchObject({ code: 'ACTOR_QUARANTINED' });
 });

@@ -6,11 +6,8 @@ import { isStranded } from '../records.js';
 import type { Actor, Letter } from './actor.js';
 import { receiptKey } from './draft.js';
 import { applyReport, applyResolve } from './findings.js';
-import { quarantinedError } from './halts.js';
+import { MAX_HELD, quarantinedError } from './halts.js';
 import type { Turn } from './turn.js';
-
-/** A paused or restarting actor refuses more events from callers when it holds this many. */
-export const MAX_HELD = 10_000;
 
 export function notFound(actorId: string): HoldfastError {
   return new HoldfastError('ACTOR_NOT_FOUND', `There is no actor "${actorId}".`, { actorId });

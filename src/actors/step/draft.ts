@@ -124,6 +124,16 @@ export class Draft {
     this.outputs.push({ type: 'report', report });
   }
 
+  /** Warns when something of an actor's grows past half of its limit. */
+  warnOfGrowth({ id }: Actor, from: number, to: number, limit: number, unit: string): void {
+    if (from > limit / 2 || to <= limit / 2) return;
+    this.report({
+      kind: 'limit.near',
+      message: `Actor "${id}" has ${to} ${unit}, and the limit is ${limit}.`,
+      actorId: id,
+    });
+  }
+
   /** Writes each changed actor and effect once, however many steps it took. */
   seal(): void {
     for (const actor of this.changed) this.batch.actors.push(actor.toRow(this.now));

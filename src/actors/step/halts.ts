@@ -6,6 +6,9 @@ import { type Actor, type Letter, storedForm } from './actor.js';
 import { dueTimers, fireTimer } from './timers.js';
 import type { Turn } from './turn.js';
 
+/** A paused or restarting actor refuses more events from callers when it holds this many. */
+export const MAX_HELD = 10_000;
+
 export function quarantinedError(actor: Actor, kept: boolean): HoldfastError {
   const { cause } = actor.work;
   const fate = kept
@@ -27,7 +30,8 @@ export class Halts {
 
   hold(actor: Actor, letter: Letter): void {
     const message = storedForm(letter);
-    actor.work.held.push(message);
+    const count = actor.work.held.push(message);
+    this.turn.draft.warnOfGrowth(actor, count - 1, count, MAX_HELD, 'events waiting');
     this.turn.draft.changed.add(actor);
     if (actor.condition === 'quarantined') this.#dismissCallers(actor, [message]);
   }

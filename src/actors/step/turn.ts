@@ -1,5 +1,5 @@
 import type { AnyEventObject } from 'xstate';
-import { encode } from '../../base/encode.js';
+import { encode, MAX_VALUE_CHARS } from '../../base/encode.js';
 import { HoldfastError } from '../../base/errors.js';
 import { isReplyAddress, rootOf } from '../ids.js';
 import type { EntryKind } from '../records.js';
@@ -170,6 +170,13 @@ export class Turn implements TurnHooks {
     for (const [name, logic] of frame.inline ?? []) (actor.inline ??= new Map()).set(name, logic);
     work.started += frame.births.length;
     if (work.crashing) delete work.crashing;
+    this.draft.warnOfGrowth(
+      actor,
+      actor.snapshot.length,
+      frame.snapshot.length,
+      MAX_VALUE_CHARS,
+      'characters in its snapshot',
+    );
     actor.live = live;
     actor.snapshot = frame.snapshot;
     actor.status = live.status;
